@@ -1,0 +1,150 @@
+//! Turns a world's variables into the numbers that a network takes.
+
+use std::ops::Range;
+
+use crate::{Domain, Spec, VariableId};
+
+#[derive(Clone, Debug)]
+enum Piece {
+    OneHot { column: usize, levels: usize },
+    Scaled { columns: Range<usize>, factor: f32 },
+}
+
+/// Encodes a list of variables: discrete ones one-hot, real ones divided by their scale.
+#[derive(Clone, Debug)]
+pub struct Encoder {
+    pieces: Vec<Piece>,
+    width: usize,
+}
+
+impl Encoder {
+    /// An encoder for `variables`, in that order.
+    pub fn new(spec: &Spec, variables: impl IntoIterator<Item = VariableId>) -> Self {
+        let mut encoder = Self { pieces: Vec::new(), width: 0 };
+        for variable in variables.into_iter().map(|id| &spec.variables[id]) {
+            let columns = variable.columns.clone();
+            match variable.domain {
+                Domain::Discrete { levels } => {
+                    encoder.pieces.push(Piece::OneHot { column: columns.start, levels });
+                    encoder.width += levels;
+                }
+                Domain::Real { width, scale } => {
+                    encoder.push_scaled(columns, scale.recip());
+                    encoder.width += width;
+                }
+            }
+        }
+        encoder
+    }
+
+    /// An encoder for the global state, which a centralised critic would see.
+    pub fn global_state(spec: &Spec) -> Self {
+        Self::new(spec, 0..spec.variables.len())
+    }
+
+    /// Joins neighbouring columns into one piece, which is copied faster than several.
+    fn push_scaled(&mut self, columns: Range<usize>, factor: f32) {
+        match self.pieces.last_mut() {
+            Some(Piece::Scaled { columns: last, factor: last_factor })
+                if last.end == columns.start && *last_factor == factor =>
+            {
+                last.end = columns.end;
+            }
+            _ => self.pieces.push(Piece::Scaled { columns, factor }),
+        }
+    }
+
+    /// The features per replica.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Appends the features of each row of `values`, which has `row_width` columns.
+    pub fn encode(&self, values: &[f32], row_width: usize, features: &mut Vec<f32>) {
+        let mut start = features.len();
+        features.resize(start + values.len() / row_width * self.width, 0.0);
+        for piece in &self.pieces {
+            let rows = values.chunks_exact(row_width).zip(features[start..].chunks_mut(self.width));
+            match piece {
+                Piece::OneHot { column, levels } => {
+                    rows.for_each(|(row, encoded)| encoded[..*levels][row[*column] as usize] = 1.0);
+                    start += levels;
+                }
+                Piece::Scaled { columns, factor } => {
+                    for (row, encoded) in rows {
+                        let pairs = encoded.iter_mut().zip(&row[columns.clone()]);
+                        pairs.for_each(|(feature, value)| *feature = value * factor);
+                    }
+                    start += columns.len();
+                }
+            }
+        }
+    }
+}
+
+/// All that reaches one agent from the world, apart from its reward.
+#[derive(Clone, Debug)]
+pub struct Senses {
+    /// The policy's features, followed by those for the critic alone.
+    encoder: Encoder,
+    policy_width: usize,
+    row_width: usize,
+    choices: usize,
+    mask: Option<Range<usize>>,
+    presence: Option<usize>,
+}
+
+impl Senses {
+    /// The senses of `agent`.
+    pub fn new(spec: &Spec, agent: usize) -> Self {
+        let agent = &spec.agents[agent];
+        let observed = || agent.observes.iter().copied().chain(agent.intent);
+        let in_training = agent.critic_sees.iter().copied().chain(agent.presence);
+        let columns = |variable: VariableId| spec.variables[variable].columns.clone();
+        Self {
+            encoder: Encoder::new(spec, observed().chain(in_training)),
+            policy_width: Encoder::new(spec, observed()).width(),
+            row_width: spec.width(),
+            choices: agent.action.choices(),
+            mask: agent.mask.map(columns),
+            presence: agent.presence.map(|presence| columns(presence).start),
+        }
+    }
+
+    /// The features per replica, all of which the critic sees.
+    pub fn width(&self) -> usize {
+        self.encoder.width()
+    }
+
+    /// How many of the features, from the first, the policy sees.
+    pub fn policy_width(&self) -> usize {
+        self.policy_width
+    }
+
+    /// Whether some choices are forbidden at times.
+    pub fn is_masked(&self) -> bool {
+        self.mask.is_some() || self.presence.is_some()
+    }
+
+    /// Appends the features of each row of `values`.
+    pub fn features(&self, values: &[f32], features: &mut Vec<f32>) {
+        self.encoder.encode(values, self.row_width, features);
+    }
+
+    /// Appends a mask for each row of `values`, if the agent [is masked](Self::is_masked).
+    /// An absent agent is left only its first choice, so its policy learns nothing from that step.
+    pub fn masks(&self, values: &[f32], masks: &mut Vec<f32>) {
+        if !self.is_masked() {
+            return;
+        }
+        for row in values.chunks_exact(self.row_width) {
+            if self.presence.is_some_and(|column| row[column] == 0.0) {
+                masks.extend((0..self.choices).map(|choice| f32::from(choice == 0)));
+            } else if let Some(columns) = &self.mask {
+                masks.extend_from_slice(&row[columns.clone()]);
+            } else {
+                masks.resize(masks.len() + self.choices, 1.0);
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The table of settings from which a world or a learner is built.
+
+use std::{fmt::Debug, ops::RangeInclusive};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Error, Key, Result};
+
+/// The largest team. It is checked before a world is built, as its description alone takes memory.
+pub const MAX_AGENTS: usize = 250_000;
+
+/// The longest episode of a built-in world.
+pub const MAX_HORIZON: usize = 1_000_000;
+
+/// From a key and the path that it holds, gets the name to use in messages and the text.
+type FileReader<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(String, String)>;
+
+/// The settings of one plug-in. Reading them fills in the defaults.
+pub struct Settings<'a> {
+    table: toml::Table,
+    /// Keys of the same table that were taken out, and that a misspelt key may have meant.
+    taken: Vec<&'static str>,
+    key: Key,
+    files: Option<FileReader<'a>>,
+}
+
+impl<'a> Settings<'a> {
+    /// Settings for a run with `seed`.
+    pub fn new(table: toml::Table, seed: u64) -> Self {
+        Self { table, taken: Vec::new(), key: Key::new(seed).purpose("structure"), files: None }
+    }
+
+    /// Lets the plug-in read files through `files`, which gets the key and the path that it holds.
+    pub fn with_files(self, files: FileReader<'a>) -> Self {
+        Self { files: Some(files), ..self }
+    }
+
+    /// The key from which to draw a world's fixed structure.
+    pub fn key(&self) -> Key {
+        self.key
+    }
+
+    /// Takes out a key that is not the plug-in's own.
+    pub fn take<T: DeserializeOwned>(&mut self, key: &'static str) -> Result<Option<T>> {
+        self.taken.push(key);
+        let value = self.table.remove(key).map(|value| parse(value, &[]));
+        value.transpose().map_err(|error| error.under(key))
+    }
+
+    /// Reads the table into a struct, which should deny unknown fields.
+    pub fn read<T: DeserializeOwned + Serialize>(&mut self) -> Result<T> {
+        let settings: T = parse(std::mem::take(&mut self.table).into(), &self.taken)?;
+        // Through text, so that an `f32` is stored as 0.1 and not as 0.10000000149.
+        let text = toml::to_string(&settings).map_err(|cause| Error::Failure(cause.to_string()))?;
+        self.table = toml::from_str(&text).map_err(|cause| Error::Failure(cause.to_string()))?;
+        Ok(settings)
+    }
+
+    /// The file that `key` names, as its name for messages and its text.
+    /// A plug-in reads files only this way, so that a run can keep copies of them.
+    pub fn file(&mut self, key: &str) -> Result<(String, String)> {
+        match (self.table.get(key).and_then(toml::Value::as_str), &mut self.files) {
+            (Some(path), Some(files)) => files(key, path),
+            (Some(_), None) => Err(Error::setting(key, "no files can be read here")),
+            (None, _) => Err(Error::setting(key, "must be the path of a file")),
+        }
+    }
+
+    /// The table, with every default filled in if it has been [read](Self::read).
+    pub fn resolved(self) -> toml::Table {
+        self.table
+    }
+}
+
+fn parse<T: DeserializeOwned>(value: toml::Value, taken: &[&str]) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let key = error.path().to_string().trim_start_matches('.').to_owned();
+        let message = error.inner().message();
+        // serde quotes the unknown name first and then those that it expected.
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let cause = match quoted.next() {
+            Some(name) if message.starts_with("unknown field") => {
+                format!("unknown key; {}", suggestion(name, taken.iter().copied().chain(quoted)))
+            }
+            Some(name) if message.starts_with("unknown variant") => {
+                format!("unknown value `{name}`; {}", suggestion(name, quoted))
+            }
+            Some(name) if message.starts_with("missing field") => format!("`{name}` is missing"),
+            _ => message
+                .replace("usize", "a whole number, 0 or more")
+                .replace("u64", "a whole number, 0 or more")
+                .replace("f32", "a number")
+                .replace("f64", "a number"),
+        };
+        Error::Setting { key, cause }
+    })
+}
+
+/// Names the closest of `known` if one is close to `name`, and otherwise lists some of them.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 24;
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(closest) if likeness(closest) > 0.8 => format!("did you mean `{closest}`?"),
+        _ if known.len() > LISTED => format!("expected one of {}, ...", known[..LISTED].join(", ")),
+        _ => format!("expected one of {}", known.join(", ")),
+    }
+}
+
+/// Refuses the setting `key` for `cause` unless the condition `holds`.
+pub fn require(holds: bool, key: &str, cause: impl Into<String>) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::setting(key, cause)) }
+}
+
+/// Refuses the setting `key` unless `value` lies in `range`, which NaN never does.
+pub fn within<T: PartialOrd + Debug>(key: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
+    let (low, high) = (range.start(), range.end());
+    require(range.contains(&value), key, format!("must be from {low:?} to {high:?}, not {value:?}"))
+}
+
+/// Refuses a team of fewer than `fewest` agents or more than [`MAX_AGENTS`], blaming `key`.
+pub fn team_size(key: &str, agents: usize, fewest: usize) -> Result<()> {
+    let cause = format!("{agents} agents would not fit in memory; the limit is {MAX_AGENTS}");
+    require(agents <= MAX_AGENTS, key, cause)?;
+    within(key, agents, fewest..=MAX_AGENTS)
+}

@@ -1,0 +1,1 @@
+//! Decentralised multi-agent learning with causal models.
