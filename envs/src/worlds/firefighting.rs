@@ -14,6 +14,8 @@ use crate::{
     Reward, Settings, Sharing, Simulated, Spec, Step, Tally, team_size, within,
 };
 
+/// A limit on all agents' histories together, whose description alone takes memory.
+const MAX_HISTORY_COLUMNS: usize = 1 << 22;
 /// The chance of seeing flames at fire levels 0, 1, and 2 or more.
 const FLAMES: [f32; 3] = [0.2, 0.5, 0.8];
 
@@ -44,7 +46,7 @@ pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>>
     team_size("agents", agents, 1)?;
     within("levels", levels, 2..=100)?;
     within("horizon", horizon, 1..=MAX_HORIZON)?;
-    within("memory", memory, 0..=MAX_MEMORY)?;
+    within("memory", memory, 0..=MAX_MEMORY.min(MAX_HISTORY_COLUMNS / agents))?;
 
     let mut spec = Spec::new(Reward::PerAgent, horizon, Ending::Terminated);
     spec.discount = Some(1.0);
