@@ -1,1 +1,47 @@
 //! Decentralised multi-agent learning with causal models.
+//!
+//! A [`Topology`] describes an experiment. [`run`] trains it with supervised actors and writes a run
+//! directory, and [`evaluate`] tests a stored team. To add worlds or learners, register them in a
+//! [`Registry`] and call [`main`].
+
+mod acting;
+mod actors;
+mod cli;
+mod evaluation;
+mod figures;
+mod memory;
+mod plan;
+mod progress;
+mod protocol;
+mod report;
+mod rollout;
+mod store;
+mod telemetry;
+mod topology;
+mod training;
+
+pub use cli::main;
+pub use evaluation::{Actions, Comparison, Evaluation, Outcome, evaluate};
+pub use macm_agents as agents;
+pub use macm_causal as causal;
+pub use macm_envs::{self as envs, Error, Result};
+pub use store::Summary;
+pub use topology::Topology;
+pub use training::{RunOptions, run};
+
+/// The worlds and learners that topologies can name. The default has the built-in ones.
+pub struct Registry {
+    /// By `env.name`.
+    pub worlds: envs::Catalogue<dyn envs::Environment>,
+    /// By `learner.algorithm`.
+    pub learners: envs::Catalogue<dyn agents::Algorithm>,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self { worlds: envs::worlds::catalogue(), learners: agents::catalogue() }
+    }
+}
+
+/// Numbers by name, in the order of their columns.
+pub type Columns = indexmap::IndexMap<String, f64>;

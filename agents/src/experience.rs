@@ -40,6 +40,12 @@ impl Experience {
         self.rewards.len()
     }
 
+    /// Drops what was seen and done, but keeps the buffers, for an agent that only acts.
+    pub fn forget_decisions(&mut self) {
+        let Self { features, masks, actions, probabilities, .. } = self;
+        [features, masks, actions, probabilities].into_iter().for_each(Vec::clear);
+    }
+
     /// Puts the rollouts of consecutive batches of replicas side by side.
     pub fn join(mut pieces: Vec<Self>) -> Self {
         if pieces.len() == 1 {

@@ -1,0 +1,95 @@
+//! Lets agents choose a joint action, in training and in tests alike.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use macm_agents::{Choice, Decisions, Experience, Parameters, View};
+use macm_envs::Key;
+use rayon::prelude::*;
+
+use crate::plan::Plan;
+
+/// Fewer decisions than this are not worth handing to another thread.
+const DECISIONS_PER_TASK: usize = 512;
+
+/// Parameters by their owner's number.
+pub(crate) type Policies = BTreeMap<usize, Parameters>;
+
+/// Calls `work` with each agent from `first` and its experience, on several threads if that pays.
+pub(crate) fn for_each_agent(
+    first: usize,
+    experiences: &mut [Experience],
+    work: impl Fn(usize, &mut Experience) + Sync,
+) {
+    let agents_per_task = DECISIONS_PER_TASK.div_ceil(experiences[0].replicas);
+    let agents = experiences.par_iter_mut().enumerate().with_min_len(agents_per_task);
+    agents.for_each(|(index, experience)| work(first + index, experience));
+}
+
+/// The last `count` items.
+pub(crate) fn latest<T>(items: &[T], count: usize) -> &[T] {
+    &items[items.len() - count..]
+}
+
+/// What `agent` saw in the latest step of its `experience`.
+pub(crate) fn latest_view<'a>(plan: &Plan, agent: usize, experience: &'a Experience) -> View<'a> {
+    let (shape, rows) = (&plan.agents[agent].shape, experience.replicas);
+    let mask_width = if shape.is_masked { shape.action.choices() } else { 0 };
+    let features = latest(&experience.features, rows * shape.width);
+    View { rows, features, masks: latest(&experience.masks, rows * mask_width) }
+}
+
+/// Lets `agent` look at `values` and act, and appends what it saw and did to its `experience`.
+pub(crate) fn decide(
+    plan: &Plan,
+    policies: &Policies,
+    agent: usize,
+    values: &[f32],
+    choice: Choice<'_>,
+    experience: &mut Experience,
+) {
+    let (own, rows) = (&plan.agents[agent], experience.replicas);
+    own.senses.features(values, &mut experience.features);
+    own.senses.masks(values, &mut experience.masks);
+    let mut outputs = [&mut experience.actions, &mut experience.probabilities].map(std::mem::take);
+    let [actions, probabilities] = &mut outputs;
+    let grow = |buffer: &mut Vec<f32>, width: usize| {
+        buffer.resize(buffer.len() + rows * width, 0.0);
+        buffer.len() - rows * width..
+    };
+    let new =
+        (grow(actions, own.shape.action.width()), grow(probabilities, own.shape.action.choices()));
+    let out = Decisions { actions: &mut actions[new.0], probabilities: &mut probabilities[new.1] };
+    plan.method(agent).act(
+        &policies[&own.owner],
+        latest_view(plan, agent, experience),
+        choice,
+        out,
+    );
+    [experience.actions, experience.probabilities] = outputs;
+}
+
+/// Lets all `agents` [`decide`], and writes their actions into `joint`, which has a row per replica.
+/// They draw with each replica's key of `keys`, or act greedily if there are none.
+pub(crate) fn decide_all(
+    plan: &Plan,
+    policies: &Policies,
+    agents: Range<usize>,
+    values: &[f32],
+    keys: Option<&[Key]>,
+    experiences: &mut [Experience],
+    joint: &mut [f32],
+) {
+    for_each_agent(agents.start, experiences, |agent, experience| {
+        let choice = keys.map_or(Choice::Greedy, |keys| Choice::Sampled { keys, agent });
+        decide(plan, policies, agent, values, choice, experience);
+    });
+    let (spec, joint_width) = (plan.spec(), plan.spec().action_width());
+    for (agent, experience) in spec.agents[agents].iter().zip(experiences) {
+        let width = agent.action_columns.len();
+        let actions = latest(&experience.actions, experience.replicas * width);
+        for (place, column) in agent.action_columns.clone().enumerate() {
+            let rows = joint.chunks_exact_mut(joint_width).zip(actions.chunks_exact(width));
+            rows.for_each(|(row, action)| row[column] = action[place]);
+        }
+    }
+}

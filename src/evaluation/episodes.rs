@@ -1,0 +1,147 @@
+//! Plays whole episodes on given seeds, and sums them up.
+
+use std::ops::Range;
+
+use macm_agents::Experience;
+use macm_envs::{Batch, Controller, Ending, Key, Result, Spec, Tally};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use statrs::{
+    distribution::{ContinuousCDF, StudentsT},
+    statistics::Statistics,
+};
+
+use super::Actions;
+use crate::{
+    Columns,
+    acting::{Policies, decide_all},
+    plan::Plan,
+    rollout::{Running, add_tallies},
+};
+
+/// Who acts.
+#[derive(Clone, Copy)]
+pub(super) enum Player<'a> {
+    Team(&'a Policies, Actions),
+    Rule(&'a Controller),
+    Random,
+}
+
+/// How some episodes went.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    /// The return, summed over agents. A team reward counts once.
+    pub mean_return: f64,
+    /// A 95% confidence interval for it.
+    pub interval: [f64; 2],
+    /// The world's own measures.
+    pub measures: Columns,
+}
+
+/// Played episodes. Equal keys give different players the same draws, episode by episode.
+pub(crate) struct Episodes {
+    pub(super) returns: Vec<f64>,
+    measures: Vec<Tally>,
+}
+
+/// The mean and Student's 95% interval for it.
+pub(super) fn mean_with_interval(values: &[f64]) -> (f64, [f64; 2]) {
+    let (count, mean) = (values.len() as f64, values.mean());
+    let quantile = StudentsT::new(0.0, 1.0, count - 1.0).map_or(f64::NAN, |t| t.inverse_cdf(0.975));
+    let margin = quantile * values.std_dev() / count.sqrt();
+    (mean, [mean - margin, mean + margin])
+}
+
+impl Episodes {
+    pub(super) fn play(plan: &Plan, player: Player<'_>, count: usize, key: Key) -> Result<Self> {
+        // No larger than training's batches, so that they fit in memory too.
+        let size = plan.batches[0].len().min(32);
+        let play = |batch: usize| {
+            Self::play_batch(plan, player, batch * size..count.min((batch + 1) * size), key)
+        };
+        let batches =
+            (0..count.div_ceil(size)).into_par_iter().map(play).collect::<Result<Vec<_>>>()?;
+        let mut measures = vec![Tally::default(); plan.spec().measures.len()];
+        batches.iter().for_each(|batch| add_tallies(&mut measures, &batch.measures));
+        Ok(Self {
+            returns: batches.into_iter().flat_map(|batch| batch.returns).collect(),
+            measures,
+        })
+    }
+
+    /// The first episode of each of `replicas`.
+    fn play_batch(
+        plan: &Plan,
+        player: Player<'_>,
+        replicas: Range<usize>,
+        key: Key,
+    ) -> Result<Self> {
+        let (spec, count, everyone) = (plan.spec(), replicas.len(), 0..plan.agents.len());
+        let batch = Batch { key, replicas: replicas.clone(), agents: everyone.clone() };
+        let mut world = plan.topology.environment.open(batch)?;
+        let (mut returns, mut is_over) = (vec![Running::START; count], vec![false; count]);
+        let mut measures = vec![Tally::default(); spec.measures.len()];
+        let mut joint = vec![0.0; count * spec.action_width()];
+        let mut experiences =
+            vec![Experience { replicas: count, ..Experience::default() }; everyone.len()];
+        let action_key = key.purpose("actions");
+        for age in 0..spec.horizon {
+            let values = &world.frame().values;
+            let keys: Vec<Key> =
+                replicas.clone().map(|replica| action_key.at(replica).at(age)).collect();
+            let rows = values.chunks(spec.width()).zip(joint.chunks_mut(spec.action_width()));
+            match player {
+                Player::Rule(rule) => rows.for_each(|(values, actions)| rule(values, age, actions)),
+                Player::Random => rows
+                    .zip(keys)
+                    .for_each(|((values, actions), key)| spec.sample_actions(values, key, actions)),
+                Player::Team(policies, actions) => {
+                    experiences.iter_mut().for_each(Experience::forget_decisions);
+                    let keys = (actions == Actions::Sampled).then_some(&keys[..]);
+                    decide_all(
+                        plan,
+                        policies,
+                        everyone.clone(),
+                        values,
+                        keys,
+                        &mut experiences,
+                        &mut joint,
+                    );
+                }
+            }
+            world.advance(&joint)?;
+            world.settle()?;
+            let frame = world.frame();
+            frame.check_rewards(spec)?;
+            for (replica, is_over) in
+                is_over.iter_mut().enumerate().filter(|(_, is_over)| !**is_over)
+            {
+                returns[replica].add(
+                    spec,
+                    &frame.rewards[replica * spec.reward_width()..][..spec.reward_width()],
+                );
+                add_tallies(&mut measures, &frame.tallies[replica * spec.measures.len()..]);
+                *is_over = frame.endings[replica] != Ending::Continues;
+            }
+            if !is_over.contains(&false) {
+                break;
+            }
+            world.restart_ended()?;
+        }
+        Ok(Self { returns: returns.iter().map(|running| running.sum).collect(), measures })
+    }
+
+    pub(super) fn mean_return(&self) -> f64 {
+        self.returns.iter().mean()
+    }
+
+    pub(crate) fn outcome(&self, spec: &Spec) -> Outcome {
+        let (mean_return, interval) = mean_with_interval(&self.returns);
+        let means = self.measures.iter().map(|tally| tally.mean().unwrap_or(f64::NAN));
+        Outcome {
+            mean_return,
+            interval,
+            measures: spec.measures.iter().cloned().zip(means).collect(),
+        }
+    }
+}

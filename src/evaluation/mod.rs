@@ -1,0 +1,125 @@
+//! Tests a team on seeds that training never used.
+
+mod baselines;
+mod episodes;
+
+use std::path::Path;
+
+pub use baselines::Comparison;
+pub use episodes::Outcome;
+use macm_agents::{Choice, Experience};
+use macm_envs::{Result, TeamPolicy};
+use serde::{Deserialize, Serialize};
+
+use self::episodes::{Episodes, Player};
+use crate::{
+    Columns, Registry, Topology,
+    acting::{Policies, decide},
+    memory,
+    plan::Plan,
+    store::{self, TOPOLOGY},
+    training::thread_pool,
+};
+
+pub(crate) const MAX_EPISODES: usize = 10_000_000;
+
+/// How a team acts when it is tested. In training it always samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Actions {
+    /// Each agent takes its best action.
+    Greedy,
+    /// Each agent draws from its policy.
+    Sampled,
+}
+
+impl Actions {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Greedy => "greedy",
+            Self::Sampled => "sampled",
+        }
+    }
+}
+
+/// A team's test.
+#[derive(Clone, Debug, Serialize)]
+pub struct Evaluation {
+    /// How the team acted.
+    pub actions: Actions,
+    /// How many episodes it played.
+    pub episodes: usize,
+    /// The return, summed over agents. A team reward counts once.
+    pub mean_return: f64,
+    /// A 95% confidence interval for it.
+    pub interval: [f64; 2],
+    /// The expected return without sampling, where the world can compute it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact_return: Option<f64>,
+    /// The world's own measures.
+    #[serde(flatten)]
+    pub measures: Columns,
+    /// The baselines, best first.
+    pub baselines: Vec<Comparison>,
+}
+
+pub(crate) fn test_team(plan: &Plan, policies: &Policies) -> Result<Episodes> {
+    let eval = &plan.topology.eval;
+    Episodes::play(plan, Player::Team(policies, eval.actions), eval.episodes, plan.key("test"))
+}
+
+struct Team<'a> {
+    plan: &'a Plan,
+    policies: &'a Policies,
+}
+
+impl TeamPolicy for Team<'_> {
+    fn probabilities(&self, agent: usize, values: &[f32]) -> Vec<f32> {
+        let replicas = values.len() / self.plan.spec().width();
+        let mut decided = Experience { replicas, ..Experience::default() };
+        decide(self.plan, self.policies, agent, values, Choice::Greedy, &mut decided);
+        if self.plan.topology.eval.actions == Actions::Sampled {
+            return decided.probabilities;
+        }
+        let choices = self.plan.agents[agent].shape.action.choices();
+        let certain =
+            |&action: &f32| (0..choices).map(move |choice| f32::from(choice == action as usize));
+        decided.actions.iter().flat_map(certain).collect()
+    }
+}
+
+impl Evaluation {
+    pub(crate) fn of(plan: &Plan, policies: &Policies) -> Result<Self> {
+        let (eval, played) = (&plan.topology.eval, test_team(plan, policies)?);
+        let Outcome { mean_return, interval, measures } = played.outcome(plan.spec());
+        Ok(Self {
+            actions: eval.actions,
+            episodes: eval.episodes,
+            mean_return,
+            interval,
+            exact_return: plan
+                .topology
+                .environment
+                .problem()
+                .exact_return(&Team { plan, policies }),
+            measures,
+            baselines: if eval.baselines { baselines::compare(plan, &played)? } else { Vec::new() },
+        })
+    }
+}
+
+/// Tests the team stored in the run `directory`, with `overrides` applied to its topology.
+/// `threads` defaults to the number of cores.
+pub fn evaluate(
+    directory: &Path,
+    overrides: &[String],
+    threads: Option<usize>,
+    registry: &Registry,
+) -> Result<Evaluation> {
+    let pool = thread_pool(threads)?;
+    let topology = Topology::load(&directory.join(TOPOLOGY), overrides, registry)?;
+    let plan = Plan::new(topology, pool.current_num_threads())?;
+    memory::check(&plan, pool.current_num_threads())?;
+    let policies = store::read_policies(directory, &plan)?;
+    pool.install(|| Evaluation::of(&plan, &policies))
+}

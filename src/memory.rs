@@ -1,0 +1,80 @@
+//! Refuses a run that would not fit in memory, before any of it is allocated.
+
+use indicatif::HumanBytes;
+use macm_agents::credit::Probing;
+use macm_envs::{Error, Result};
+use sysinfo::System;
+
+use crate::plan::Plan;
+
+const FLOAT: f64 = size_of::<f32>() as f64;
+/// An actor's mailbox and task, and its share of the plan.
+const BYTES_PER_AGENT: f64 = 8192.0;
+/// A sample's reward, action, value, advantages, credit and the learner's notes.
+const NUMBERS_PER_SAMPLE: usize = 14;
+/// The parameters, the copy that shards hold, two moments, and two snapshots of three of those.
+const COPIES_OF_PARAMETERS: f64 = 10.0;
+/// The partial gradients of an update in progress.
+const GRADIENTS_PER_THREAD: f64 = 32.0;
+
+/// The bytes that this process may still take, as far as the system tells.
+fn available() -> f64 {
+    let mut limits = Vec::new();
+    if let Ok(mut system) = System::new() {
+        system.refresh_memory();
+        limits.push(system.available_memory());
+        limits.extend(system.cgroup_limits().map(|limits| limits.total_memory));
+    }
+    #[cfg(unix)]
+    limits.extend(rlimit::Resource::AS.get_soft().ok());
+    limits.into_iter().filter(|&limit| limit > 0).min().map_or(f64::INFINITY, |limit| limit as f64)
+}
+
+/// The large needs of training, each with the settings that drive it.
+fn needs(plan: &Plan, threads: usize) -> [(f64, &'static str); 4] {
+    let (spec, run, merger) = (plan.spec(), &plan.topology.run, &plan.topology.merger);
+    let per_sample = plan.agents.iter().map(|agent| {
+        let probes =
+            if plan.searches { Probing::new(&agent.shape, merger.context).count() } else { 0 };
+        (2 * agent.shape.width + 3 * agent.shape.action.choices() + probes + NUMBERS_PER_SAMPLE)
+            as f64
+    });
+    let samples = run.replicas as f64 * (run.rollout as f64 + 1.0);
+    let counts = || plan.owners.iter().map(|owner| owner.method.parameter_count() as f64);
+    let updates = threads.min(plan.owners.len()) as f64;
+    let parameters = COPIES_OF_PARAMETERS * counts().sum::<f64>()
+        + GRADIENTS_PER_THREAD * updates * counts().fold(0.0, f64::max);
+    let row = (spec.width() + 2 * spec.action_width() + spec.reward_width()) as f64;
+    let world = 3.0 * FLOAT * row * run.replicas as f64 * run.regions as f64;
+    let search = if plan.searches { merger.memory(spec, &plan.shapes()) } else { 0.0 };
+    [
+        (
+            FLOAT * samples * per_sample.sum::<f64>(),
+            "experience; lower run.replicas, run.rollout or the number of agents",
+        ),
+        (
+            FLOAT * parameters,
+            "parameters; use smaller networks, or set learner.parameters = \"shared\"",
+        ),
+        (
+            world + BYTES_PER_AGENT * plan.agents.len() as f64,
+            "the world; lower run.replicas or the number of agents",
+        ),
+        (3.0 * search, "testing who affects whom; use fewer agents, or set merger.context = false"),
+    ]
+}
+
+pub(crate) fn check(plan: &Plan, threads: usize) -> Result<()> {
+    let (needs, available) = (needs(plan, threads), available());
+    let total: f64 = needs.iter().map(|&(bytes, _)| bytes).sum();
+    if total <= available {
+        return Ok(());
+    }
+    let (largest, purpose) = needs.into_iter().fold(needs[0], |a, b| if b.0 > a.0 { b } else { a });
+    let [total, available, largest] =
+        [total, available, largest].map(|bytes| HumanBytes(bytes as u64));
+    let cause = format!(
+        "needs about {total} of memory, and {available} is available. {largest} is for {purpose}"
+    );
+    Err(plan.topology.locate(Error::setting("run", cause)))
+}

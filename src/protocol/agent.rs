@@ -1,0 +1,157 @@
+//! One agent: it judges its own experience, trades signals for credit, and learns.
+
+use std::sync::Arc;
+
+use macm_agents::{
+    Assessment, Experience, Lesson, Parameters,
+    credit::{Probing, Rule, Signals},
+};
+use macm_envs::Result;
+
+use super::{Address, Machine, Message, Outbox, owner::Owner, slots::Slots, unexpected};
+use crate::plan::Plan;
+
+enum Role {
+    /// It holds its own parameters.
+    Private(Owner),
+    /// It borrows its group's for each rollout.
+    Member(Option<Parameters>),
+}
+
+enum Stage {
+    AwaitingExperience,
+    AwaitingCredit(Lesson),
+    Learning(Lesson),
+}
+
+pub(super) struct Agent {
+    plan: Arc<Plan>,
+    number: usize,
+    role: Role,
+    stage: Stage,
+    /// Its experience in each batch of replicas.
+    pieces: Slots<Experience>,
+}
+
+impl Agent {
+    pub(super) fn new(plan: Arc<Plan>, number: usize) -> Self {
+        let owner = plan.agents[number].owner;
+        let role = match plan.owners[owner].is_group {
+            true => Role::Member(None),
+            false => Role::Private(Owner::new(plan.clone(), owner)),
+        };
+        Self {
+            number,
+            role,
+            stage: Stage::AwaitingExperience,
+            pieces: Slots::new(plan.batches.len()),
+            plan,
+        }
+    }
+
+    fn parameters(&self) -> Option<&Parameters> {
+        match &self.role {
+            Role::Private(owner) => owner.has_parameters().then_some(&owner.parameters),
+            Role::Member(borrowed) => borrowed.as_ref(),
+        }
+    }
+
+    fn assess(
+        &self,
+        experience: Experience,
+        parameters: &Parameters,
+        outbox: &mut Outbox,
+    ) -> Stage {
+        let (plan, own, method) =
+            (&self.plan, &self.plan.agents[self.number], self.plan.method(self.number));
+        let (gamma, lambda) = method.discounting();
+        let Assessment { values, errors } = experience.assess(method, parameters);
+        let advantages = experience.advantages(&errors, gamma * lambda);
+        if !plan.has_merger {
+            return Stage::Learning(Lesson {
+                experience,
+                values,
+                credit: advantages.clone(),
+                advantages,
+            });
+        }
+        let long_advantages =
+            plan.searches.then(|| Signals::long_advantages(&experience, &errors, gamma));
+        let probing = Probing::new(&own.shape, plan.topology.merger.context);
+        let signals = Box::new(Signals {
+            advantages: advantages.clone(),
+            long_advantages: long_advantages.unwrap_or_default(),
+            trial: (own.rule == Rule::Causal).then(|| probing.trial(&experience)),
+        });
+        outbox.push((Address::Merger, Message::Signals { agent: self.number, signals }));
+        Stage::AwaitingCredit(Lesson { experience, values, advantages, credit: Vec::new() })
+    }
+}
+
+impl Machine for Agent {
+    fn receive(&mut self, message: Message, outbox: &mut Outbox) -> Result<()> {
+        match (message, &mut self.role) {
+            (Message::Experience { batch, experience }, _) => {
+                self.pieces.put(batch, *experience)?
+            }
+            (Message::Credit(credit), _) => {
+                let Stage::AwaitingCredit(lesson) =
+                    std::mem::replace(&mut self.stage, Stage::AwaitingExperience)
+                else {
+                    return unexpected(&Message::Credit(credit));
+                };
+                self.stage = Stage::Learning(Lesson { credit: credit.to_vec(), ..lesson });
+            }
+            (Message::Policy { parameters, .. }, Role::Member(borrowed @ None)) => {
+                *borrowed = Some(parameters)
+            }
+            (other, Role::Private(owner)) => owner.receive(other, outbox)?,
+            (other, Role::Member(_)) => return unexpected(&other),
+        }
+        Ok(())
+    }
+
+    fn is_ready(&self) -> bool {
+        match self.stage {
+            Stage::AwaitingExperience => self.pieces.is_full() && self.parameters().is_some(),
+            Stage::AwaitingCredit(_) => false,
+            Stage::Learning(_) => true,
+        }
+    }
+
+    fn work(&mut self, outbox: &mut Outbox) -> Result<()> {
+        match (std::mem::replace(&mut self.stage, Stage::AwaitingExperience), &mut self.role) {
+            (Stage::Learning(lesson), Role::Private(owner)) => owner.learn(&[lesson], outbox)?,
+            (Stage::Learning(lesson), Role::Member(borrowed)) => {
+                *borrowed = None;
+                let owner = self.plan.agents[self.number].owner;
+                let member =
+                    self.plan.owners[owner].members.partition_point(|&other| other < self.number);
+                outbox.push((
+                    Address::Group(owner),
+                    Message::Lesson { member, lesson: Box::new(lesson) },
+                ));
+            }
+            _ => {
+                let experience = Experience::join(self.pieces.take());
+                let parameters = self.parameters().expect("a ready agent has parameters");
+                self.stage = self.assess(experience, parameters, outbox);
+            }
+        }
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Result<Vec<u8>> {
+        match &self.role {
+            Role::Private(owner) => owner.snapshot(),
+            Role::Member(_) => Ok(Vec::new()),
+        }
+    }
+
+    fn restore(&mut self, snapshot: &[u8]) -> Result<()> {
+        match &mut self.role {
+            Role::Private(owner) => owner.restore(snapshot),
+            Role::Member(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! `report.html`, which needs no other file and no network, and its plots as SVG files.
+
+mod drawing;
+mod plots;
+
+use macm_agents::credit::Influence;
+use macm_envs::{Error, Result, Reward};
+use minijinja::{Environment, value::Serde};
+use serde::Serialize;
+use serde_json::json;
+
+use self::plots::{Line, Plot, Style};
+use crate::{
+    Summary,
+    figures::{self, figure},
+    plan::Plan,
+    store::{RunDirectory, Series},
+};
+
+/// The table lists so many of the strongest edges.
+const LISTED_EDGES: usize = 12;
+
+/// Fills in a template, escaping every value that is not marked as safe.
+fn render(template: &str, values: &impl Serialize) -> Result<String> {
+    let rendered = Environment::new().render_named_str("page.html", template, Serde(values));
+    rendered.map_err(|cause| Error::Failure(format!("cannot write the report: {cause}")))
+}
+
+/// The learning curve in full, and its second half, where the differences that matter are.
+fn learning_curves(summary: &Summary, training: &Series, tests: &Series) -> [Plot; 2] {
+    let end = summary.env_steps as f64;
+    [("return", "Return", 0.0), ("return-late", "Return in the second half", end / 2.0)].map(
+        |(name, title, start)| {
+            let since = |series: &Series| {
+                series["return"].iter().copied().filter(|&(steps, _)| steps >= start).collect()
+            };
+            let mut lines = vec![
+                Line {
+                    label: "training (sampled)".into(),
+                    points: since(training),
+                    style: Style::Solid,
+                },
+                Line {
+                    label: format!("test ({})", summary.actions.name()),
+                    points: since(tests),
+                    style: Style::Marked,
+                },
+            ];
+            // The close view keeps only the strongest baselines, and none as weak as random play.
+            let baselines = summary.test.baselines.iter();
+            let shown = baselines
+                .take_while(|baseline| start == 0.0 || baseline.name != "random")
+                .take(if start == 0.0 { 6 } else { 2 });
+            lines.extend(shown.map(|baseline| Line {
+                label: baseline.name.clone(),
+                points: [start, end].map(|steps| (steps, baseline.outcome.mean_return)).to_vec(),
+                style: Style::Dashed,
+            }));
+            Plot { name: name.into(), title: title.into(), lines }
+        },
+    )
+}
+
+/// Where the graph came from, or why there is none.
+fn graph_origin(plan: &Plan, summary: &Summary) -> String {
+    if plan.spec().reward == Reward::Team {
+        return "The world gives one team reward, so there are no separate rewards to test, and every agent learns from the team's.".into();
+    }
+    if !plan.searches {
+        return match summary.edges {
+            0 => "No graph was learned: that takes causal credit and at least two agents.".into(),
+            edges => format!("These {edges} edges were declared by the world, not learned."),
+        };
+    }
+    let mut text = format!(
+        "{} edges were learned from the agents' own randomised actions. An arrow says that one agent's actions move another's reward, and a heavier arrow a larger effect.",
+        summary.edges
+    );
+    if let Some(f1) = summary.edge_f1 {
+        text += &format!(
+            " Against the direct influences that the world declares, their F1 score is {f1:.2}."
+        );
+    }
+    if let Some(agents) = summary.training.get("diffuse_agents").filter(|&&agents| agents >= 0.5) {
+        text += &format!(
+            " {agents:.0} agents were also credited with an effect too thinly spread to draw."
+        );
+    }
+    text
+}
+
+fn strongest_edges(plan: &Plan, graph: &[Vec<Influence>]) -> Vec<[String; 3]> {
+    let name = |agent: usize| plan.spec().agents[agent].name.clone();
+    let sized = graph.iter().enumerate().flat_map(|(from, own)| {
+        own.iter().filter_map(move |edge| Some((from, edge.target, edge.size?)))
+    });
+    let mut edges: Vec<_> = sized.collect();
+    edges.sort_by(|a, b| b.2.total_cmp(&a.2));
+    edges
+        .iter()
+        .take(LISTED_EDGES)
+        .map(|&(from, to, size)| [name(from), name(to), figure(size.into())])
+        .collect()
+}
+
+pub(crate) fn write(
+    directory: &RunDirectory,
+    plan: &Plan,
+    summary: &Summary,
+    training: &Series,
+    tests: &Series,
+    graph: &[Vec<Influence>],
+) -> Result<()> {
+    let draw = |plot: Plot| {
+        let svg = plot.svg()?;
+        directory.write(&format!("plots/{}.svg", plot.name), &svg)?;
+        Ok(json!({ "title": plot.title, "svg": svg }))
+    };
+    let others = training
+        .iter()
+        .enumerate()
+        .filter(|(_, (name, points))| *name != "return" && !points.is_empty());
+    let others = others.map(|(column, (name, points))| {
+        let is_plain = name
+            .chars()
+            .all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '_');
+        Plot {
+            name: if is_plain && name != "influence" {
+                name.clone()
+            } else {
+                format!("column-{column}")
+            },
+            title: name.replace('_', " "),
+            lines: vec![Line { label: String::new(), points: points.clone(), style: Style::Solid }],
+        }
+    });
+    let curves = learning_curves(summary, training, tests)
+        .into_iter()
+        .map(draw)
+        .collect::<Result<Vec<_>>>()?;
+    let others = others.map(draw).collect::<Result<Vec<_>>>()?;
+    let drawing = (plan.searches || summary.edges > 0)
+        .then(|| drawing::svg(plan.spec(), graph))
+        .transpose()?;
+    if let Some(drawing) = &drawing {
+        directory.write("plots/influence.svg", drawing)?;
+    }
+    let page = json!({
+        "summary": summary,
+        "headline": figures::headline(summary),
+        "comparison": figures::comparison(&summary.test),
+        "method": figures::test_method(&summary.test),
+        "curves": curves,
+        "others": others,
+        "drawing": drawing,
+        "origin": graph_origin(plan, summary),
+        "strongest": strongest_edges(plan, graph),
+        "topology": plan.topology.resolved,
+    });
+    directory.write("report.html", render(include_str!("page.html"), &page)?)
+}

@@ -1,0 +1,129 @@
+//! Line plots against environment steps.
+
+use std::ops::Range;
+
+use macm_envs::{Error, Result};
+use plotters::{coord::Shift, prelude::*, series::DashedLineSeries};
+
+use crate::figures::figure;
+
+/// Okabe and Ito's colours, which colour-blind readers can tell apart.
+const COLOURS: [RGBColor; 7] = [
+    RGBColor(86, 180, 233),
+    RGBColor(0, 84, 140),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+    RGBColor(90, 90, 90),
+];
+
+#[derive(PartialEq)]
+pub(super) enum Style {
+    Solid,
+    Marked,
+    Dashed,
+}
+
+pub(super) struct Line {
+    pub(super) label: String,
+    pub(super) points: Vec<(f64, f64)>,
+    pub(super) style: Style,
+}
+
+pub(super) struct Plot {
+    /// The name of its file.
+    pub(super) name: String,
+    pub(super) title: String,
+    pub(super) lines: Vec<Line>,
+}
+
+/// A range that holds `values` with a `margin` of its width on each side, and is never empty.
+fn extent(values: impl Iterator<Item = f64>, margin: f64) -> Range<f64> {
+    let (low, high) =
+        values.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
+    if low > high {
+        return 0.0..1.0;
+    }
+    let is_flat = high - low <= 1e-6 * high.abs();
+    let margin = if is_flat { (0.1 * high.abs()).max(0.5) } else { margin * (high - low) };
+    low - margin..high + margin
+}
+
+/// A short label for an axis, such as 250k.
+fn tick(&value: &f64) -> String {
+    let units = [(1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e4, 1e3, "k")];
+    let (_, unit, suffix) =
+        units.into_iter().find(|&(from, ..)| value.abs() >= from).unwrap_or((0.0, 1.0, ""));
+    let number = figure(value / unit);
+    let number = if number.contains('.') {
+        number.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        &number
+    };
+    format!("{}{suffix}", if number == "-0" { "0" } else { number })
+}
+
+impl Plot {
+    pub(super) fn svg(&self) -> Result<String> {
+        let (mut svg, size) =
+            (String::new(), if self.lines.len() > 1 { (540, 360) } else { (360, 220) });
+        let drawn = self.draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area());
+        drawn.map_err(|cause| Error::Failure(format!("cannot plot {}: {cause}", self.title)))?;
+        Ok(svg)
+    }
+
+    fn draw(
+        &self,
+        area: &DrawingArea<SVGBackend<'_>, Shift>,
+    ) -> std::result::Result<(), DrawingAreaErrorKind<std::io::Error>> {
+        area.fill(&WHITE)?;
+        let points = || self.lines.iter().flat_map(|line| &line.points);
+        let mut chart = ChartBuilder::on(area)
+            .caption(&self.title, ("sans-serif", 18))
+            .margin(8)
+            .margin_right(20)
+            .x_label_area_size(36)
+            .y_label_area_size(52)
+            .build_cartesian_2d(
+                extent(points().map(|p| p.0), 0.0),
+                extent(points().map(|p| p.1), 0.05),
+            )?;
+        chart
+            .configure_mesh()
+            .x_desc("environment steps")
+            .x_labels(6)
+            .y_labels(7)
+            .x_label_formatter(&tick)
+            .y_label_formatter(&tick)
+            .label_style(("sans-serif", 14))
+            .max_light_lines(0)
+            .bold_line_style(RGBColor(232, 235, 239))
+            .axis_style(RGBColor(150, 160, 170))
+            .draw()?;
+        let has_legend = self.lines.len() > 1;
+        for (line, colour) in
+            self.lines.iter().zip(COLOURS.iter().cycle().skip(usize::from(!has_legend)))
+        {
+            let (points, stroke) = (line.points.iter().copied(), colour.stroke_width(2));
+            if line.style == Style::Marked || line.points.len() == 1 {
+                chart.draw_series(
+                    points.clone().map(|point| Circle::new(point, 3, colour.filled())),
+                )?;
+            }
+            let series = match line.style {
+                Style::Dashed => chart.draw_series(DashedLineSeries::new(points, 7, 5, stroke))?,
+                _ => chart.draw_series(LineSeries::new(points, stroke))?,
+            };
+            series
+                .label(&line.label)
+                .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], stroke));
+        }
+        if has_legend {
+            let mut legend = chart.configure_series_labels();
+            legend.position(SeriesLabelPosition::MiddleRight).label_font(("sans-serif", 14));
+            legend.background_style(WHITE.mix(0.85)).draw()?;
+        }
+        area.present()
+    }
+}

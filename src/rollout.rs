@@ -1,0 +1,236 @@
+//! Steps one shard's part of the world, and records what each of its agents experiences.
+
+use std::{ops::Range, sync::Arc};
+
+use macm_agents::{Cadence, Experience, Transition, View};
+use macm_envs::{Batch, Ending, Key, Result, Reward, Spec, Tally, World, codec};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    acting::{Policies, decide_all, for_each_agent, latest, latest_view},
+    plan::Plan,
+};
+
+const SNAPSHOT_VERSION: u8 = 1;
+
+/// The return of an episode so far.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Running {
+    pub(crate) sum: f64,
+    /// The weight of the next reward, and the sum of those before it.
+    discount: f64,
+    elapsed: f64,
+}
+
+impl Running {
+    pub(crate) const START: Self = Self { sum: 0.0, discount: 1.0, elapsed: 0.0 };
+
+    pub(crate) fn add(&mut self, spec: &Spec, rewards: &[f32]) {
+        self.sum += self.discount * rewards.iter().copied().map(f64::from).sum::<f64>();
+        self.elapsed += self.discount;
+        self.discount *= spec.discount.unwrap_or(1.0);
+    }
+
+    /// The share of a full episode's weight that has passed.
+    fn share(self, spec: &Spec) -> f64 {
+        match spec.discount.filter(|&discount| discount < 1.0) {
+            Some(discount) => {
+                self.elapsed * (1.0 - discount) / (1.0 - discount.powf(spec.horizon as f64))
+            }
+            None => self.elapsed / spec.horizon as f64,
+        }
+    }
+}
+
+/// What a rollout earned. The tallies of all shards add up to the whole run's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Harvest {
+    /// The returns of the episodes that ended.
+    pub(crate) finished: Tally,
+    /// The returns of the others so far, each weighed by the share of its episode that has passed.
+    pub(crate) unfinished: Tally,
+    /// One for each of the world's measures.
+    pub(crate) measures: Vec<Tally>,
+}
+
+pub(crate) fn add_tallies(sums: &mut [Tally], tallies: &[Tally]) {
+    sums.iter_mut().zip(tallies).for_each(|(sum, &tally)| *sum += tally);
+}
+
+pub(crate) struct Rollout {
+    plan: Arc<Plan>,
+    pub(crate) world: Box<dyn World>,
+    replicas: Range<usize>,
+    pub(crate) agents: Range<usize>,
+    /// Steps since the run began.
+    pub(crate) clock: usize,
+    returns: Vec<Running>,
+    joint: Vec<f32>,
+    experiences: Vec<Experience>,
+    harvest: Harvest,
+}
+
+impl Rollout {
+    pub(crate) fn open(
+        plan: Arc<Plan>,
+        replicas: Range<usize>,
+        agents: Range<usize>,
+    ) -> Result<Self> {
+        let batch =
+            Batch { key: plan.key("train"), replicas: replicas.clone(), agents: agents.clone() };
+        let world = plan.topology.environment.open(batch)?;
+        world.frame().check_shape(plan.spec(), replicas.len())?;
+        Ok(Self {
+            returns: vec![Running::START; replicas.len()],
+            joint: vec![0.0; replicas.len() * plan.spec().action_width()],
+            experiences: Vec::new(),
+            harvest: Harvest::default(),
+            clock: 0,
+            plan,
+            world,
+            replicas,
+            agents,
+        })
+    }
+
+    fn begin(&mut self) {
+        let (replicas, samples) =
+            (self.replicas.len(), self.replicas.len() * self.plan.topology.run.rollout);
+        let empty = |agent: usize| {
+            let shape = &self.plan.agents[agent].shape;
+            Experience {
+                replicas,
+                features: Vec::with_capacity(samples * shape.width),
+                actions: Vec::with_capacity(samples * shape.action.width()),
+                probabilities: Vec::with_capacity(samples * shape.action.choices()),
+                rewards: Vec::with_capacity(samples),
+                endings: Vec::with_capacity(samples),
+                ..Experience::default()
+            }
+        };
+        self.experiences = self.agents.clone().map(empty).collect();
+        self.harvest.measures = vec![Tally::default(); self.plan.spec().measures.len()];
+    }
+
+    /// The first half of a step: the agents act, and the world advances to its borders.
+    pub(crate) fn advance(&mut self, policies: &Policies) -> Result<()> {
+        if self.experiences.is_empty() {
+            self.begin();
+        }
+        let key = self.plan.key("actions");
+        let keys: Vec<Key> =
+            self.replicas.clone().map(|replica| key.at(replica).at(self.clock)).collect();
+        let (values, agents) = (&self.world.frame().values, self.agents.clone());
+        decide_all(
+            &self.plan,
+            policies,
+            agents,
+            values,
+            Some(&keys),
+            &mut self.experiences,
+            &mut self.joint,
+        );
+        self.world.advance(&self.joint)
+    }
+
+    /// The second half. If it ends the rollout, returns each agent's experience and the harvest.
+    pub(crate) fn settle(
+        &mut self,
+        policies: &mut Policies,
+    ) -> Result<Option<(Vec<Experience>, Harvest)>> {
+        self.world.settle()?;
+        self.world.frame().check_rewards(self.plan.spec())?;
+        self.clock += 1;
+        let is_last = self.clock.is_multiple_of(self.plan.topology.run.rollout);
+        self.record(is_last);
+        self.practise(policies);
+        self.count(is_last);
+        self.world.restart_ended()?;
+        Ok(is_last
+            .then(|| (std::mem::take(&mut self.experiences), std::mem::take(&mut self.harvest))))
+    }
+
+    fn record(&mut self, is_last: bool) {
+        let (plan, spec, frame) = (&self.plan, self.plan.spec(), self.world.frame());
+        let cut_short = |&ending: &Ending| {
+            if is_last && ending == Ending::Continues { Ending::Truncated } else { ending }
+        };
+        let endings: Vec<Ending> = frame.endings.iter().map(cut_short).collect();
+        let rows = frame.values.chunks_exact(spec.width()).zip(&endings);
+        let truncated: Vec<&[f32]> =
+            rows.filter(|&(_, &ending)| ending == Ending::Truncated).map(|(row, _)| row).collect();
+        for_each_agent(self.agents.start, &mut self.experiences, |agent, experience| {
+            let column = if spec.reward == Reward::Team { 0 } else { agent };
+            experience
+                .rewards
+                .extend(frame.rewards.chunks_exact(spec.reward_width()).map(|row| row[column]));
+            experience.endings.extend_from_slice(&endings);
+            for row in &truncated {
+                plan.agents[agent].senses.features(row, &mut experience.successors);
+            }
+        });
+    }
+
+    /// Lets the learners that update after every step do so.
+    fn practise(&self, policies: &mut Policies) {
+        let (frame, rows) = (self.world.frame(), self.replicas.len());
+        let (mut features, mut masks) = (Vec::new(), Vec::new());
+        for (agent, experience) in self.agents.clone().zip(&self.experiences) {
+            let own = &self.plan.agents[agent];
+            if self.plan.owners[own.owner].cadence == Cadence::EveryStep
+                && let Some(parameters) = policies.get_mut(&own.owner)
+            {
+                features.clear();
+                masks.clear();
+                own.senses.features(&frame.values, &mut features);
+                own.senses.masks(&frame.values, &mut masks);
+                let transition = Transition {
+                    before: latest_view(&self.plan, agent, experience),
+                    actions: latest(&experience.actions, rows * own.shape.action.width()),
+                    rewards: latest(&experience.rewards, rows),
+                    endings: &frame.endings,
+                    after: View { rows, features: &features, masks: &masks },
+                };
+                self.plan.method(agent).learn_step(parameters, &transition);
+            }
+        }
+    }
+
+    fn count(&mut self, is_last: bool) {
+        let (spec, frame, harvest) = (self.plan.spec(), self.world.frame(), &mut self.harvest);
+        // All regions add to an episode's return, but only the first counts the episode.
+        let weight = f64::from(self.agents.start == 0);
+        let own = if spec.reward == Reward::Team { 0..1 } else { self.agents.clone() };
+        let rows = frame.rewards.chunks_exact(spec.reward_width()).zip(&frame.endings);
+        for (running, (rewards, &ending)) in self.returns.iter_mut().zip(rows) {
+            running.add(spec, &rewards[own.clone()]);
+            if ending != Ending::Continues {
+                harvest.finished +=
+                    Tally { amount: std::mem::replace(running, Running::START).sum, weight };
+            } else if is_last {
+                harvest.unfinished +=
+                    Tally { amount: running.sum, weight: weight * running.share(spec) };
+            }
+        }
+        for tallies in frame.tallies.chunks(spec.measures.len().max(1)) {
+            add_tallies(&mut harvest.measures, tallies);
+        }
+    }
+
+    /// The state between two rollouts.
+    pub(crate) fn snapshot(&self) -> Result<Vec<u8>> {
+        codec::encode(SNAPSHOT_VERSION, &(self.clock, &self.returns, self.world.snapshot()?))
+    }
+
+    /// A world that cannot be snapshotted goes on from the new episodes with which it was opened.
+    pub(crate) fn restore(&mut self, snapshot: &[u8]) -> Result<()> {
+        let (clock, returns, world): (_, _, Option<Vec<u8>>) =
+            codec::decode(SNAPSHOT_VERSION, snapshot)?;
+        self.clock = clock;
+        if let Some(world) = world {
+            self.returns = returns;
+            self.world.restore(&world)?;
+        }
+        Ok(())
+    }
+}

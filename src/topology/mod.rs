@@ -1,0 +1,281 @@
+//! Reads a topology file into a checked experiment.
+
+mod sections;
+mod source;
+
+use std::{path::Path, sync::Arc};
+
+use macm_agents::{
+    Algorithm, Cadence,
+    credit::{self, Rule},
+};
+use macm_envs::{
+    Environment, Error, Result, Reward, Settings, Spec, require, suggestion, with_team_reward,
+};
+pub(crate) use sections::{EvalConfig, Ownership, RunConfig};
+use serde::{Serialize, de::DeserializeOwned};
+use toml::Table;
+use wildmatch::WildMatch;
+
+use self::{
+    sections::{Document, VERSION},
+    source::Source,
+};
+use crate::Registry;
+
+/// The name of the agents that are in no group.
+const REST: &str = "team";
+
+/// Agents with one learner.
+pub(crate) struct Team {
+    pub(crate) name: String,
+    /// The key of its learner's table.
+    pub(crate) key: String,
+    pub(crate) members: Vec<usize>,
+    pub(crate) algorithm_name: String,
+    pub(crate) algorithm: Arc<dyn Algorithm>,
+    pub(crate) rule: Rule,
+    pub(crate) ownership: Ownership,
+}
+
+/// An experiment: a world, its agents' learners, and how long to train them.
+pub struct Topology {
+    source: Source,
+    pub(crate) name: String,
+    pub(crate) world_name: String,
+    pub(crate) environment: Arc<dyn Environment>,
+    pub(crate) teams: Vec<Team>,
+    pub(crate) merger: credit::Config,
+    pub(crate) run: RunConfig,
+    pub(crate) eval: EvalConfig,
+    /// The file with every default filled in, and with paths that point at `inputs`.
+    pub(crate) resolved: String,
+    /// The files that it names, by their paths in a run directory.
+    pub(crate) inputs: Vec<(String, String)>,
+}
+
+impl Topology {
+    /// Reads the file at `path`. Each of `overrides` has the form `KEY=VALUE`.
+    pub fn load(path: &Path, overrides: &[String], registry: &Registry) -> Result<Self> {
+        let (source, table) = Source::read(path, overrides)?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let reader = Reader { source: &source, registry, seed: 0, inputs: Vec::new() };
+        let finish = reader.read(table).map_err(|error| source.locate(error))?;
+        Ok(finish(source, name))
+    }
+
+    /// Adds the file and the line to an error about a setting.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        self.source.locate(error)
+    }
+
+    pub(crate) fn spec(&self) -> &Spec {
+        self.environment.spec()
+    }
+}
+
+struct Reader<'a> {
+    source: &'a Source,
+    registry: &'a Registry,
+    seed: u64,
+    inputs: Vec<(String, String)>,
+}
+
+fn to_value(value: &impl Serialize) -> Result<toml::Value> {
+    toml::Value::try_from(value).map_err(|cause| Error::Failure(cause.to_string()))
+}
+
+impl Reader<'_> {
+    /// Reads the table at `key` with `build`, and replaces it by its resolved form. `build` returns
+    /// its result, and the keys that it took out with their resolved values.
+    fn table<T>(
+        &mut self,
+        key: &str,
+        table: &mut Table,
+        build: impl FnOnce(&mut Settings<'_>) -> Result<(T, Table)>,
+    ) -> Result<T> {
+        let mut copies = Table::new();
+        let mut files = |inner: &str, path: &str| {
+            let read = self.source.input(&format!("{key}.{inner}"), path);
+            let (path, text) = read.map_err(|cause| Error::setting(inner, cause))?;
+            let extension = path.extension().unwrap_or_default().to_string_lossy();
+            let copy = format!("inputs/{key}.{inner}.{extension}");
+            copies.insert(inner.to_owned(), copy.clone().into());
+            self.inputs.push((copy, text.clone()));
+            Ok((path.display().to_string(), text))
+        };
+        let mut settings = Settings::new(std::mem::take(table), self.seed).with_files(&mut files);
+        let (built, taken) = build(&mut settings).map_err(|error| error.under(key))?;
+        *table = taken;
+        table.extend(settings.resolved());
+        table.extend(copies);
+        Ok(built)
+    }
+
+    fn section<T: DeserializeOwned + Serialize>(
+        &mut self,
+        key: &str,
+        table: &mut Table,
+        check: impl FnOnce(&mut T) -> Result<()>,
+    ) -> Result<T> {
+        self.table(key, table, |settings| {
+            let mut section = settings.read()?;
+            check(&mut section)?;
+            Ok((section, Table::new()))
+        })
+    }
+
+    fn world(&mut self, table: &mut Table) -> Result<(String, Arc<dyn Environment>)> {
+        let worlds = &self.registry.worlds;
+        let other_case = table.keys().find(|key| key.eq_ignore_ascii_case("name")).cloned();
+        self.table("env", table, |settings| {
+            let Some(name) = settings.take::<String>("name")? else {
+                let names = worlds.names().collect::<Vec<_>>().join(", ");
+                return Err(match other_case {
+                    Some(key) => Error::setting(key, "unknown key; did you mean `name`?"),
+                    None => Error::setting("", format!("needs a `name`, one of {names}")),
+                });
+            };
+            let reward = settings.take("reward")?;
+            let mut world = worlds.build("name", &name, settings)?;
+            match reward {
+                Some(Reward::Team) => world = with_team_reward(world),
+                Some(own) => require(
+                    world.spec().reward == own,
+                    "reward",
+                    "this world has only a team reward",
+                )?,
+                None => {}
+            }
+            let taken = [("name", to_value(&name)?), ("reward", to_value(&world.spec().reward)?)];
+            Ok((
+                (name, world),
+                taken.map(|(key, value)| (key.to_owned(), value)).into_iter().collect(),
+            ))
+        })
+    }
+
+    fn team(
+        &mut self,
+        name: &str,
+        key: String,
+        members: Vec<usize>,
+        table: &mut Table,
+    ) -> Result<Team> {
+        let learners = &self.registry.learners;
+        self.table(&key.clone(), table, |settings| {
+            let algorithm_name: String = settings.take("algorithm")?.unwrap_or_else(|| "ppo".into());
+            let (rule, ownership) = (settings.take("credit")?, settings.take("parameters")?);
+            let algorithm = learners.build("algorithm", &algorithm_name, settings)?;
+            let takes_credit = algorithm.cadence() == Cadence::EveryRollout;
+            let rule = rule.unwrap_or(if takes_credit { Rule::Causal } else { Rule::Local });
+            let cause = format!(
+                "must be `local`, as {algorithm_name} learns within each step; `env.reward = \"team\"` gives it the team's reward"
+            );
+            require(takes_credit || rule == Rule::Local, "credit", cause)?;
+            let ownership = ownership.unwrap_or(Ownership::Private);
+            let taken = [
+                ("algorithm", to_value(&algorithm_name)?),
+                ("credit", to_value(&rule)?),
+                ("parameters", to_value(&ownership)?),
+            ];
+            let team = Team { name: name.to_owned(), key, members, algorithm_name, algorithm, rule, ownership };
+            Ok((team, taken.map(|(key, value)| (key.to_owned(), value)).into_iter().collect()))
+        })
+    }
+
+    fn teams(&mut self, document: &mut Document, spec: &Spec) -> Result<Vec<Team>> {
+        let common = document.learner.clone();
+        let mut teams =
+            vec![self.team(REST, "learner".into(), Vec::new(), &mut document.learner)?];
+        let mut is_grouped = vec![false; spec.agents.len()];
+        for (name, group) in &mut document.groups {
+            let key = format!("groups.{name}");
+            let plain =
+                name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+            let is_free = name != REST && spec.agents.iter().all(|agent| agent.name != *name);
+            require(plain, &key, "a group's name may have only letters, digits, `-` and `_`")?;
+            require(
+                is_free,
+                &key,
+                format!("a group cannot be called `{REST}`, or after an agent"),
+            )?;
+            let members =
+                members(&group.agents, spec, &mut is_grouped).map_err(|e| e.under(&key))?;
+            // A group that keeps the algorithm also keeps the settings that it does not change.
+            let algorithm = group.learner.get("algorithm");
+            if algorithm.is_none_or(|name| name.as_str() == Some(&teams[0].algorithm_name)) {
+                group.learner = common.clone().into_iter().chain(group.learner.clone()).collect();
+            }
+            teams.push(self.team(name, format!("{key}.learner"), members, &mut group.learner)?);
+        }
+        teams[0].members = (0..spec.agents.len()).filter(|&agent| !is_grouped[agent]).collect();
+        teams.retain(|team| !team.members.is_empty());
+        Ok(teams)
+    }
+
+    /// The topology, once it is given the source that this reader borrows, and its name.
+    fn read(mut self, table: Table) -> Result<impl FnOnce(Source, String) -> Topology + use<>> {
+        // Before the other keys, which a later version may have added to.
+        let version = table.get("version").and_then(toml::Value::as_integer).unwrap_or(1);
+        let cause = format!("this macm reads version {VERSION} of the format, not {version}");
+        require(version == VERSION as i64, "version", cause)?;
+        let mut document: Document = Settings::new(table, 0).read()?;
+        document.version = Some(VERSION);
+
+        let run = self.section("run", &mut document.run, |run: &mut RunConfig| run.check())?;
+        self.seed = run.seed;
+        let merger =
+            self.section("merger", &mut document.merger, |merger: &mut credit::Config| {
+                merger.check()
+            })?;
+        let (world_name, environment) = self.world(&mut document.env)?;
+        let agents = environment.spec().agents.len();
+        let eval =
+            self.section("eval", &mut document.eval, |eval: &mut EvalConfig| eval.resolve(agents))?;
+        document.eval.insert("episodes".into(), to_value(&eval.episodes)?);
+        let teams = self.teams(&mut document, environment.spec())?;
+        let resolved =
+            toml::to_string(&document).map_err(|cause| Error::Failure(cause.to_string()))?;
+        let inputs = self.inputs;
+        Ok(move |source, name| Topology {
+            source,
+            name,
+            world_name,
+            environment,
+            teams,
+            merger,
+            run,
+            eval,
+            resolved,
+            inputs,
+        })
+    }
+}
+
+/// The agents that `patterns` name, which are then marked in `is_grouped`.
+fn members(patterns: &[String], spec: &Spec, is_grouped: &mut [bool]) -> Result<Vec<usize>> {
+    let names = || spec.agents.iter().map(|agent| agent.name.as_str());
+    let mut members = Vec::new();
+    for pattern in patterns {
+        let (matcher, before) = (WildMatch::new(pattern), members.len());
+        members.extend(
+            names().enumerate().filter(|(_, name)| matcher.matches(name)).map(|(agent, _)| agent),
+        );
+        if members.len() == before {
+            let cause = format!("no agent is called `{pattern}`; {}", suggestion(pattern, names()));
+            return Err(Error::setting("agents", cause));
+        }
+    }
+    members.sort_unstable();
+    members.dedup();
+    for &agent in &members {
+        let is_taken = std::mem::replace(&mut is_grouped[agent], true);
+        require(
+            !is_taken,
+            "agents",
+            format!("{} is already in another group", spec.agents[agent].name),
+        )?;
+    }
+    Ok(members)
+}
