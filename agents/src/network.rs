@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The most rows in one pass.
-pub(crate) const BLOCK: usize = 64;
+pub(crate) const BLOCK: usize = 32;
 
 /// A matrix among the parameters. Its rows are padded to whole lanes with zeros, which stay zero
 /// because their gradient is.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use macm_agents::{
     Assessment, Experience, Lesson, Parameters,
-    credit::{Probing, Rule, Signals},
+    credit::{Probing, Signals},
 };
 use macm_envs::Result;
 
@@ -67,24 +67,20 @@ impl Agent {
         let (gamma, lambda) = method.discounting();
         let Assessment { values, errors } = experience.assess(method, parameters);
         let advantages = experience.advantages(&errors, gamma * lambda);
+        let lesson = Lesson { experience, values, credit: advantages.clone(), advantages };
         if !plan.has_merger {
-            return Stage::Learning(Lesson {
-                experience,
-                values,
-                credit: advantages.clone(),
-                advantages,
-            });
+            return Stage::Learning(lesson);
         }
-        let long_advantages =
-            plan.searches.then(|| Signals::long_advantages(&experience, &errors, gamma));
-        let probing = Probing::new(&own.shape, plan.topology.merger.context);
-        let signals = Box::new(Signals {
-            advantages: advantages.clone(),
-            long_advantages: long_advantages.unwrap_or_default(),
-            trial: (own.rule == Rule::Causal).then(|| probing.trial(&experience)),
-        });
-        outbox.push((Address::Merger, Message::Signals { agent: self.number, signals }));
-        Stage::AwaitingCredit(Lesson { experience, values, advantages, credit: Vec::new() })
+        let Lesson { experience, advantages, .. } = &lesson;
+        let trial =
+            Probing::new(&own.shape, plan.topology.merger.context).trial(experience, advantages);
+        let signals =
+            Signals::new(experience, &errors, (gamma, lambda), trial, own.rule, plan.searches);
+        outbox.push((
+            Address::Merger,
+            Message::Signals { agent: self.number, signals: Box::new(signals) },
+        ));
+        Stage::AwaitingCredit(lesson)
     }
 }
 
@@ -95,12 +91,13 @@ impl Machine for Agent {
                 self.pieces.put(batch, *experience)?
             }
             (Message::Credit(credit), _) => {
-                let Stage::AwaitingCredit(lesson) =
+                let Stage::AwaitingCredit(mut lesson) =
                     std::mem::replace(&mut self.stage, Stage::AwaitingExperience)
                 else {
                     return unexpected(&Message::Credit(credit));
                 };
-                self.stage = Stage::Learning(Lesson { credit: credit.to_vec(), ..lesson });
+                lesson.credit.iter_mut().zip(credit).for_each(|(own, others)| *own += others);
+                self.stage = Stage::Learning(lesson);
             }
             (Message::Policy { parameters, .. }, Role::Member(borrowed @ None)) => {
                 *borrowed = Some(parameters)

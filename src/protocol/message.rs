@@ -1,6 +1,6 @@
 //! All that passes between actors. It is plain data, so it can cross to another node.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use macm_agents::{
     Diagnostics, Experience, Lesson, Parameters,
@@ -74,8 +74,8 @@ pub(crate) enum Message {
     Collected { shard: usize, harvest: Harvest },
     /// Agent to merger.
     Signals { agent: usize, signals: Box<Signals> },
-    /// Merger to agent.
-    Credit(Arc<[f32]>),
+    /// Merger to agent: the credit for its effects on the others.
+    Credit(Vec<f32>),
     /// Merger to coordinator, with the graph if it may have changed.
     Merged { graph: Option<InfluenceLists>, diffuse_agents: usize },
     /// Agent to its group, by its place among the members.

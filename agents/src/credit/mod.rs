@@ -13,8 +13,6 @@ mod pairs;
 mod remainder;
 mod signals;
 
-use std::sync::Arc;
-
 use macm_envs::{Result, Spec, within};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -145,8 +143,9 @@ impl Ledger {
         self.search.as_ref().is_some_and(|search| search.pairs.looks_at(iteration))
     }
 
-    /// Learns from the signals of one rollout, and returns each agent's credit for that rollout.
-    pub fn settle(&mut self, iteration: usize, signals: &[Signals]) -> Vec<Arc<[f32]>> {
+    /// Learns from the signals of one rollout, and returns each agent's credit for its effects on the
+    /// others. The agent adds its own advantage to that.
+    pub fn settle(&mut self, iteration: usize, signals: &[Signals]) -> Vec<Vec<f32>> {
         if self.looks_at(iteration)
             && let Some(Search { pairs, remainder }) = &mut self.search
         {
@@ -164,29 +163,30 @@ impl Ledger {
             });
         }
 
+        let advantages = |agent: usize| &signals[agent].advantages[..];
+        let samples = advantages(0).len();
         let team = self
             .rules
             .contains(&Rule::Team)
-            .then(|| sum(signals.iter().map(|own| &own.advantages[..])));
-        let team: Arc<[f32]> = team.unwrap_or_default().into();
+            .then(|| sum(samples, (0..signals.len()).map(advantages)));
         let credit = |agent: usize| {
-            if self.rules[agent] == Rule::Team {
-                return team.clone();
+            if let (Some(team), Rule::Team) = (&team, self.rules[agent]) {
+                return team.iter().zip(advantages(agent)).map(|(team, own)| team - own).collect();
             }
-            let credited = self.graph[agent].iter().map(|edge| edge.target).chain([agent]);
-            let mut credit = sum(credited.map(|other| &signals[other].advantages[..]));
+            let mut credit =
+                sum(samples, self.graph[agent].iter().map(|edge| advantages(edge.target)));
             if let (Some(search), Some(trial)) = (&self.search, &signals[agent].trial) {
                 search.remainder.add_credit(agent, trial, &mut credit);
             }
-            credit.into()
+            credit
         };
         (0..signals.len()).into_par_iter().with_min_len(32).map(credit).collect()
     }
 }
 
-/// The sum of equally long rows, in their order.
-fn sum<'a>(mut rows: impl Iterator<Item = &'a [f32]>) -> Vec<f32> {
-    let mut total = rows.next().unwrap_or_default().to_vec();
+/// The sum of rows of `length` numbers, in their order.
+fn sum<'a>(length: usize, rows: impl Iterator<Item = &'a [f32]>) -> Vec<f32> {
+    let mut total = vec![0.0; length];
     rows.for_each(|row| total.iter_mut().zip(row).for_each(|(total, value)| *total += value));
     total
 }

@@ -12,11 +12,8 @@ use macm_envs::Spec;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Influence, Signals};
-use crate::{
-    kernels::{Lane, Matrix, WIDTH, add_product, dot, floats, lanes, zeros},
-    returns::moments,
-};
+use super::{Config, Influence, Signals, signals::centred};
+use crate::kernels::{Lane, Matrix, WIDTH, add_product, floats, lanes, zeros};
 
 const CAUSES_PER_TILE: usize = 8;
 /// The ρ of the e-values: the variance that a hundred fair coin tosses give.
@@ -33,8 +30,9 @@ struct Tile {
     offsets: Vec<usize>,
     /// Panel p is the agents from 16·p. In ascending order, with the causes' own.
     panels: Vec<usize>,
-    /// Σ x² for each row.
+    /// For each row, Σ x², and S with the cause's own advantage.
     information: Vec<f32>,
+    own_sums: Vec<f32>,
     /// For each panel and row, a lane of S, of V, and of S with the long advantage.
     sums: Vec<Lane>,
     variances: Vec<Lane>,
@@ -94,6 +92,7 @@ impl PairTests {
                 offsets,
                 panels,
                 information: vec![0.0; rows],
+                own_sums: vec![0.0; rows],
                 sums,
                 variances,
                 long_sums,
@@ -113,12 +112,14 @@ impl PairTests {
         let samples = signals[0].advantages.len();
         let panel = |targets: &[Signals]| {
             let [mut short, mut squared, mut long] = [(); 3].map(|()| zeros(samples));
-            for (place, Signals { advantages, long_advantages, .. }) in targets.iter().enumerate() {
-                let means = [advantages, long_advantages].map(|row| moments(row.iter().copied()).0);
-                for at in 0..samples {
-                    let advantage = weight * (advantages[at] - means[0]);
-                    (short[at].0[place], squared[at].0[place]) = (advantage, advantage * advantage);
-                    long[at].0[place] = weight * (long_advantages[at] - means[1]);
+            for (place, target) in targets.iter().enumerate() {
+                let rows =
+                    [&target.advantages, &target.long_advantages].map(|row| centred(row, weight));
+                for (at, (&near, &far)) in
+                    floats(&rows[0]).iter().zip(floats(&rows[1])).take(samples).enumerate()
+                {
+                    (short[at].0[place], squared[at].0[place], long[at].0[place]) =
+                        (near, near * near, far);
                 }
             }
             [short, squared, long]
@@ -127,22 +128,21 @@ impl PairTests {
 
         self.tiles.par_iter_mut().zip(signals.par_chunks(CAUSES_PER_TILE)).for_each(
             |(tile, causes)| {
-                let trials = || causes.iter().filter_map(|own| own.trial.as_ref());
                 // One spare lane per row keeps the rows from sharing the same few cache sets.
                 let (rows, stride) = (tile.information.len(), lanes(samples) + 1);
                 let (mut probes, mut variances) = (zeros(rows * stride), zeros(rows * stride));
-                let mut padded = probes.chunks_mut(stride).zip(variances.chunks_mut(stride));
-                for trial in trials() {
-                    let own_variances = trial.variances();
-                    for (row, out) in
-                        trial.probes().zip(own_variances.chunks(stride - 1)).zip(&mut padded)
+                let mut row = 0;
+                for trial in causes.iter().filter_map(|own| own.trial.as_ref()) {
+                    let (count, own_variances) = (trial.own_sums.len(), trial.variances());
+                    for (index, (probe, variance)) in
+                        trial.probes().zip(own_variances.chunks(stride - 1)).enumerate()
                     {
-                        out.0[..stride - 1].copy_from_slice(row.0);
-                        out.1[..stride - 1].copy_from_slice(row.1);
+                        probes[row * stride..][..stride - 1].copy_from_slice(probe);
+                        variances[row * stride..][..stride - 1].copy_from_slice(variance);
+                        tile.information[row] += weight * trial.gram[index * count + index];
+                        tile.own_sums[row] += weight * trial.own_sums[index];
+                        row += 1;
                     }
-                }
-                for (information, probe) in tile.information.iter_mut().zip(probes.chunks(stride)) {
-                    *information += weight * dot(probe, probe);
                 }
                 let [probes, variances] = [&probes, &variances]
                     .map(|all| Matrix::new(floats(all), rows, samples, stride * WIDTH));
@@ -162,23 +162,15 @@ impl PairTests {
         let of = |cause: usize| self.tiles[cause / CAUSES_PER_TILE].candidates(cause, -rate.ln());
         let candidates: Vec<Vec<Candidate>> =
             (0..self.agents).into_par_iter().with_min_len(16).map(of).collect();
-        let others = candidates
-            .iter()
-            .enumerate()
-            .flat_map(|(cause, own)| own.iter().filter(move |c| c.target != cause));
-        let threshold = discovery_threshold(
-            others.map(|other| other.log_e_value).collect(),
-            self.hypotheses,
-            rate,
-        );
+        let evidence = candidates.iter().flatten().map(|candidate| candidate.log_e_value);
+        let threshold = discovery_threshold(evidence.collect(), self.hypotheses, rate);
 
         let keep = |(cause, mut found): (usize, Vec<Candidate>)| {
-            found.retain(|candidate| {
-                candidate.target == cause || candidate.log_e_value >= threshold
-            });
-            let least =
-                config.min_share * found.iter().map(|candidate| candidate.size).sum::<f32>();
-            found.retain(|candidate| candidate.target != cause && candidate.size >= least);
+            let tile = &self.tiles[cause / CAUSES_PER_TILE];
+            found.retain(|candidate| candidate.log_e_value >= threshold);
+            let own = tile.size(cause, tile.own_sums[tile.rows(cause)].iter().copied());
+            let total = own + found.iter().map(|candidate| candidate.size).sum::<f32>();
+            found.retain(|candidate| candidate.size >= config.min_share * total);
             found
                 .iter()
                 .map(|edge| Influence { target: edge.target, size: Some(edge.size) })
@@ -203,11 +195,17 @@ impl Tile {
         self.offsets[cause % CAUSES_PER_TILE]..self.offsets[cause % CAUSES_PER_TILE + 1]
     }
 
-    /// The targets, perhaps with `cause` itself, whose log e-value is at least `floor`.
+    /// The root mean square effect through the strongest probe of `cause`, given the probes' `sums`.
+    fn size(&self, cause: usize, sums: impl Iterator<Item = f32>) -> f32 {
+        let information = &self.information[self.rows(cause)];
+        let typical = information.iter().sum::<f32>() / information.len() as f32;
+        let informed = sums.zip(information).filter(|&(_, &own)| own > 0.0);
+        informed.map(|(sum, own)| sum.abs() / (own * typical).sqrt()).fold(0.0, f32::max)
+    }
+
+    /// The targets whose log e-value is at least `floor`.
     fn candidates(&self, cause: usize, floor: f64) -> Vec<Candidate> {
         let (rows, mut found) = (self.rows(cause), Vec::new());
-        let information = &self.information[rows.clone()];
-        let typical = moments(information.iter().copied()).0;
         for (index, &panel) in self.panels.iter().enumerate() {
             let first = index * self.information.len();
             let (sums, variances) =
@@ -231,15 +229,7 @@ impl Tile {
                 };
                 let mean =
                     sums.iter().zip(variances).map(relative).sum::<f64>() / sums.len() as f64;
-                // The root mean square effect through the strongest probe.
-                let effect =
-                    |(sum, own): (&Lane, &f32)| sum.0[place].abs() / (own * typical).sqrt();
-                let size = sums
-                    .iter()
-                    .zip(information)
-                    .filter(|&(_, &own)| own > 0.0)
-                    .map(effect)
-                    .fold(0.0, f32::max);
+                let size = self.size(cause, sums.iter().map(|sum| sum.0[place]));
                 found.push(Candidate {
                     target: panel * WIDTH + place,
                     log_e_value: bound + mean.ln(),
@@ -247,7 +237,7 @@ impl Tile {
                 });
             }
         }
-        found.retain(|candidate| candidate.log_e_value >= floor);
+        found.retain(|candidate| candidate.target != cause && candidate.log_e_value >= floor);
         found
     }
 }

@@ -12,17 +12,19 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Signals, Trial, pairs::PRIOR_VARIANCE, sum};
+use super::{
+    Signals, Trial,
+    pairs::PRIOR_VARIANCE,
+    signals::{RIDGE, centred},
+    sum,
+};
 use crate::{
     Shape,
-    kernels::{dot, floats, floats_mut, lanes, zeros},
-    returns::moments,
+    kernels::{dot, floats_mut},
 };
 
 /// Agents are taken to differ when their scatter is this many standard errors above chance.
 const SCATTER_THRESHOLD: f64 = 4.0;
-/// Probes can be collinear. This share of each one's information is added to keep the fit stable.
-const RIDGE: f64 = 0.01;
 
 /// One agent's normal equations, where x are its probes and R the others' summed long advantage.
 #[derive(Serialize, Deserialize)]
@@ -67,27 +69,26 @@ impl Remainder {
 
     /// Adds one rollout, with its advantages multiplied by `weight`.
     pub(super) fn observe(&mut self, signals: &[Signals], weight: f32) {
-        let team = sum(signals.iter().map(|own| &own.long_advantages[..]));
+        let team =
+            sum(signals[0].advantages.len(), signals.iter().map(|own| &own.long_advantages[..]));
         self.agents.par_iter_mut().zip(signals).with_min_len(8).for_each(|(regression, own)| {
             let Some(trial) = &own.trial else { return };
-            let others =
-                || team.iter().zip(&own.long_advantages).map(|(team, own)| weight * (team - own));
-            let (mean, width) = (moments(others()).0, lanes(team.len()));
-            let (mut centred, mut squared) = (zeros(width), zeros(width));
-            let outs = floats_mut(&mut centred).iter_mut().zip(floats_mut(&mut squared));
-            for ((centred, squared), value) in outs.zip(others()) {
-                (*centred, *squared) = (value - mean, (value - mean).powi(2));
-            }
-            let (count, variances) = (regression.sums.len(), trial.variances());
-            for (row, (probe, variance)) in trial.probes().zip(variances.chunks(width)).enumerate()
+            let others: Vec<f32> =
+                team.iter().zip(&own.long_advantages).map(|(team, own)| team - own).collect();
+            let others = centred(&others, weight);
+            let (mut squared, variances) = (others.clone(), trial.variances());
+            floats_mut(&mut squared).iter_mut().for_each(|value| *value = value.powi(2));
+            for (row, (probe, variance)) in
+                trial.probes().zip(variances.chunks(others.len())).enumerate()
             {
-                regression.sums[row] += f64::from(dot(probe, &centred));
+                regression.sums[row] += f64::from(dot(probe, &others));
                 regression.variances[row] += f64::from(dot(variance, &squared));
-                for (column, other) in trial.probes().enumerate().take(row + 1) {
-                    regression.gram[row * count + column] += f64::from(weight * dot(probe, other));
-                    regression.gram[column * count + row] = regression.gram[row * count + column];
-                }
             }
+            regression
+                .gram
+                .iter_mut()
+                .zip(&trial.gram)
+                .for_each(|(sum, product)| *sum += f64::from(weight * product));
         });
     }
 
@@ -111,13 +112,7 @@ impl Remainder {
 
     /// Adds the fitted remainder of each sample to `credit`.
     pub(super) fn add_credit(&self, agent: usize, trial: &Trial, credit: &mut [f32]) {
-        let effects = trial.probes().zip(&self.agents[agent].effects);
-        for (probe, effect) in effects.filter(|&(_, &effect)| effect != 0.0) {
-            credit
-                .iter_mut()
-                .zip(floats(probe))
-                .for_each(|(credit, probe)| *credit += effect * probe);
-        }
+        trial.add_effects(&self.agents[agent].effects, credit);
     }
 }
 

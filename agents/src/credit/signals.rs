@@ -4,11 +4,13 @@
 //! context is withheld, much of what the agent saw. This is data minimisation, not privacy.
 
 use macm_envs::Key;
+use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
+use super::Rule;
 use crate::{
     Experience, Shape,
-    kernels::{Lane, floats, floats_mut, lanes, zeros},
+    kernels::{Lane, dot, floats, floats_mut, lanes, zeros},
     returns::moments,
 };
 
@@ -19,11 +21,16 @@ const LONG_LAMBDA: f32 = 0.95;
 const MAX_PROBES: usize = 32;
 /// Contexts are cut off at this many standard deviations, so that no one sample decides a test.
 const MAX_DEVIATION: f32 = 4.0;
+/// Each probe that is regressed out takes about one sample's worth of the others' effects with it.
+const SAMPLES_PER_PROBE: usize = 16;
+/// Probes can be collinear. This share of each one's information is added to keep a fit stable.
+pub(super) const RIDGE: f64 = 0.01;
 
-/// One agent's signals for one rollout, each with a number per sample.
+/// One agent's signals for one rollout.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signals {
-    /// The advantage in the agent's own reward, not normalised.
+    /// The advantage in the agent's own reward in each sample, not normalised. The part that its own
+    /// actions explain is taken out, since to every other agent that is only noise.
     pub advantages: Vec<f32>,
     /// The same over a longer reach, or nothing if no agent's credit is causal.
     pub long_advantages: Vec<f32>,
@@ -32,10 +39,35 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// The advantages from the one-step `errors` with the long reach.
-    pub fn long_advantages(experience: &Experience, errors: &[f32], gamma: f32) -> Vec<f32> {
-        experience.advantages(errors, gamma * LONG_LAMBDA)
+    /// The signals from a critic's one-step `errors`, with the γ and λ of the agent's advantages.
+    /// `is_searched` says whether any agent's credit is causal.
+    pub fn new(
+        experience: &Experience,
+        errors: &[f32],
+        (gamma, lambda): (f32, f32),
+        trial: Trial,
+        rule: Rule,
+        is_searched: bool,
+    ) -> Self {
+        let errors = trial.unexplained(errors);
+        let long_advantages =
+            is_searched.then(|| experience.advantages(&errors, gamma * LONG_LAMBDA));
+        Self {
+            advantages: experience.advantages(&errors, gamma * lambda),
+            long_advantages: long_advantages.unwrap_or_default(),
+            trial: (rule == Rule::Causal).then_some(trial),
+        }
     }
+}
+
+/// `values` less their mean, times `factor`, and padded with zeros.
+pub(super) fn centred(values: &[f32], factor: f32) -> Vec<Lane> {
+    let (mean, mut centred) = (moments(values.iter().copied()).0, zeros(lanes(values.len())));
+    floats_mut(&mut centred)
+        .iter_mut()
+        .zip(values)
+        .for_each(|(out, value)| *out = factor * (value - mean));
+    centred
 }
 
 /// One over the typical spread of the agents' advantages.
@@ -54,11 +86,46 @@ pub struct Trial {
     lanes: usize,
     /// A row of `lanes` per probe, padded with zeros.
     probes: Vec<Lane>,
+    /// The sum of the products of each two probes.
+    pub(super) gram: Vec<f32>,
+    /// The sum of each probe's products with the agent's own advantage.
+    pub(super) own_sums: Vec<f32>,
 }
 
 impl Trial {
     pub(super) fn probes(&self) -> std::slice::ChunksExact<'_, Lane> {
         self.probes.chunks_exact(self.lanes)
+    }
+
+    /// Adds each probe, times its effect, to `values`.
+    pub(super) fn add_effects(&self, effects: &[f32], values: &mut [f32]) {
+        for (probe, effect) in self.probes().zip(effects).filter(|&(_, &effect)| effect != 0.0) {
+            values
+                .iter_mut()
+                .zip(floats(probe))
+                .for_each(|(value, probe)| *value += effect * probe);
+        }
+    }
+
+    /// What is left of `errors` after a regression on the probes. Probes have mean zero whatever came
+    /// before, so this takes away noise and leaves the effects of other agents as they are.
+    fn unexplained(&self, errors: &[f32]) -> Vec<f32> {
+        let (count, target) = (self.own_sums.len(), centred(errors, 1.0));
+        let used = count.min(errors.len() / SAMPLES_PER_PROBE);
+        let gram = DMatrix::from_fn(used, used, |row, column| {
+            let product = f64::from(self.gram[row * count + column]);
+            // The constant keeps a probe that hardly varies from fitting a few samples exactly.
+            if row == column { (1.0 + RIDGE) * product + 1.0 } else { product }
+        });
+        let sums = DVector::from_iterator(
+            used,
+            self.probes().take(used).map(|probe| f64::from(dot(probe, &target))),
+        );
+        let mut unexplained = errors.to_vec();
+        if let Some(factor) = gram.cholesky() {
+            self.add_effects((-factor.solve(&sums)).cast().as_slice(), &mut unexplained);
+        }
+        unexplained
     }
 
     /// What each number of each probe adds to the variance of a test: a third of its square plus two
@@ -92,7 +159,8 @@ pub struct Probing {
 impl Probing {
     /// Probing for `shape`, with or without its `context`.
     pub fn new(shape: &Shape, context: bool) -> Self {
-        let choices = shape.action.choices();
+        // Only a choice among several actions has residuals.
+        let choices = shape.discrete_choices().unwrap_or(0);
         let room = (MAX_PROBES / choices.saturating_sub(1).max(1)).saturating_sub(1);
         let contexts = if context { shape.policy_width.min(room) } else { 0 };
         Self { choices, width: shape.width, policy_width: shape.policy_width, contexts }
@@ -108,8 +176,8 @@ impl Probing {
         self.residuals() * (1 + self.contexts)
     }
 
-    /// The trial of one rollout.
-    pub fn trial(self, experience: &Experience) -> Trial {
+    /// The trial of one rollout, in which the agent's own reward had these `advantages`.
+    pub fn trial(self, experience: &Experience, advantages: &[f32]) -> Trial {
         let (residuals, lanes) = (self.residuals(), lanes(experience.samples()));
         let mut probes = zeros(self.count() * lanes);
         let (plain, products) = probes.split_at_mut(residuals * lanes);
@@ -127,7 +195,16 @@ impl Probing {
                 floats_mut(row).iter_mut().zip(factors).for_each(|(probe, (r, c))| *probe = r * c);
             }
         }
-        Trial { residuals, lanes, probes }
+        let (count, own) = (self.count(), centred(advantages, 1.0));
+        let mut gram = vec![0.0; count * count];
+        for (row, probe) in probes.chunks(lanes).enumerate() {
+            for (column, other) in probes.chunks(lanes).enumerate().take(row + 1) {
+                gram[row * count + column] = dot(probe, other);
+                gram[column * count + row] = gram[row * count + column];
+            }
+        }
+        let own_sums = probes.chunks(lanes).map(|probe| dot(probe, &own)).collect();
+        Trial { residuals, lanes, probes, gram, own_sums }
     }
 
     /// The policy's features standardised, or fixed random mixtures of them if they are too many.

@@ -1,8 +1,10 @@
 //! PPO's loss and its derivatives, for 16 samples at a time.
 //!
-//! L = −min(ρ·A, clip(ρ)·A) − entropy·H + value_weight·½·max((V − G)², (clip(V) − G)²),
+//! L = −min(ρ·A, clip(ρ)·A) − entropy·H + barrier·B + value_weight·½·max((V − G)², (clip(V) − G)²),
 //!
-//! where ρ is the ratio of the action's new probability to its old one and G the critic's target.
+//! where ρ is the ratio of the action's new probability to its old one, G the critic's target, and
+//! B the mean of −ln π over the allowed actions. The pull of H vanishes as a policy becomes certain.
+//! That of B does not, so a policy that was certain too early can recover, and goes on testing.
 
 use fearless_simd::{f32x16, prelude::*};
 
@@ -34,6 +36,7 @@ pub(super) struct Loss {
     pub(super) value_clip: f32,
     pub(super) value_weight: f32,
     pub(super) entropy: f32,
+    pub(super) barrier: f32,
     /// A is (credit − mean)·factor.
     pub(super) credit_mean: f32,
     pub(super) credit_factor: f32,
@@ -61,21 +64,25 @@ impl Loss {
         let (zero, one) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 1.0));
         log_softmax(simd, logits, masks, probabilities);
         let action = fields[field::ACTION].load(simd);
-        let (mut chosen, mut entropy) = (zero, zero);
+        let (mut chosen, mut entropy, mut allowed) = (zero, zero, zero);
         for (choice, (log, probability)) in logits.iter().zip(&*probabilities).enumerate() {
             chosen = action.simd_eq(choice as f32).select(log.load(simd), chosen);
             entropy -= probability.load(simd) * log.load(simd);
+            allowed += probability.load(simd).simd_gt(0.0).select(one, zero);
         }
         let log_ratio = chosen - fields[field::OLD_LOG_PROBABILITY].load(simd);
         let ratio = exp(simd, log_ratio);
         let advantage = (fields[field::CREDIT].load(simd) - self.credit_mean) * self.credit_factor;
         let gain = ratio * advantage;
         let clipped_gain = ratio.max(1.0 - self.clip).min(1.0 + self.clip) * advantage;
+        let even = one / allowed;
         let pull = gain.simd_le(clipped_gain).select(gain, zero);
         for (choice, (log, probability)) in logits.iter_mut().zip(&*probabilities).enumerate() {
             let probability = probability.load(simd);
             let taken = action.simd_eq(choice as f32).select(one, zero);
-            let spreading = probability * (log.load(simd) + entropy) * self.entropy;
+            let excess = probability - probability.simd_gt(0.0).select(even, zero);
+            let spreading =
+                probability * (log.load(simd) + entropy) * self.entropy + excess * self.barrier;
             log.store(pull.mul_add(probability - taken, spreading) * self.share);
         }
         record(simd, &mut sums[0], -gain.min(clipped_gain), fields);

@@ -37,30 +37,36 @@ struct Config {
     /// The same for the value, in the critic's units.
     value_clip: Option<f32>,
     value_weight: f32,
+    /// So many first updates train only the critic, which until then misses delayed effects.
+    critic_warmup: usize,
     /// Whether the critic predicts in standard deviations of its targets.
     normalise_values: bool,
     /// The weight of the entropy bonus at the start, which moves linearly to `final_entropy`.
     entropy: f32,
     final_entropy: f32,
+    /// The weight of the log barrier at the start, which falls linearly to zero.
+    barrier: f32,
     max_gradient_norm: f32,
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
-            hidden: vec![32, 32],
-            learning_rate: 5e-3,
+            hidden: vec![32],
+            learning_rate: 1e-2,
             anneal_learning_rate: true,
             epochs: 4,
             minibatches: 4,
             gamma: None,
-            lambda: 0.6,
-            clip: 0.2,
+            lambda: 0.5,
+            clip: 0.4,
             value_clip: None,
             value_weight: 0.5,
+            critic_warmup: 2,
             normalise_values: true,
             entropy: 0.02,
             final_entropy: 0.0,
+            barrier: 0.01,
             max_gradient_norm: 0.5,
         }
     }
@@ -80,6 +86,7 @@ pub(crate) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Algorithm>> {
     within("value_weight", config.value_weight, 0.0..=1000.0)?;
     within("entropy", config.entropy, 0.0..=100.0)?;
     within("final_entropy", config.final_entropy, 0.0..=100.0)?;
+    within("barrier", config.barrier, 0.0..=100.0)?;
     within("max_gradient_norm", config.max_gradient_norm, 1e-6..=1e9)?;
     Ok(Arc::new(config))
 }
@@ -99,7 +106,7 @@ const VALUE_MEAN: usize = 0;
 const VALUE_SPREAD: usize = 1;
 
 /// Fewer rows than this are not worth handing to another thread.
-const ROWS_PER_TASK: usize = 8 * BLOCK;
+const ROWS_PER_TASK: usize = 512;
 
 struct Ppo {
     config: Config,

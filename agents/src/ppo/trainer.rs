@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::dispatch;
 use macm_envs::{Key, Result, codec};
+use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,9 @@ const SNAPSHOT_VERSION: u8 = 1;
 /// The most parts into which a minibatch is split. The split depends on the minibatch's size alone
 /// and the parts are summed in order, so the number of threads cannot change the result.
 const MAX_PARTS: usize = 32;
+
+/// While the policy stands still, the data cannot go stale, so the critic takes more passes.
+const WARMUP_EPOCHS_FACTOR: usize = 3;
 
 /// The least weight of a rollout in the running scale of the critic's targets.
 const SCALE_RATE: f32 = 0.2;
@@ -78,11 +82,15 @@ impl Samples {
     }
 }
 
-/// A Fisher–Yates shuffle of `0..count`.
-fn permutation(count: usize, key: Key) -> Vec<u32> {
-    let (mut order, mut stream): (Vec<u32>, _) = ((0..count as u32).collect(), key.stream());
-    (1..count).rev().for_each(|last| order.swap(last, stream.below(last + 1)));
-    order
+/// A random split of the samples into minibatches of nearly equal size. Order within a minibatch
+/// does not matter to its gradient, so each is ascending, which memory serves much faster.
+fn split(samples: usize, minibatches: usize, key: Key) -> Vec<Vec<u32>> {
+    let mut labels: Vec<u32> = (0..minibatches as u32).cycle().take(samples).collect();
+    labels.shuffle(&mut key.stream());
+    let mut split: Vec<_> =
+        (0..minibatches).map(|_| Vec::with_capacity(samples.div_ceil(minibatches))).collect();
+    (0..).zip(labels).for_each(|(sample, label)| split[label as usize].push(sample));
+    split
 }
 
 /// One minibatch's problem.
@@ -100,14 +108,16 @@ impl<'a> Minibatch<'a> {
         parameters: &'a [Lane],
         samples: &'a Samples,
         chosen: &[u32],
-        entropy: f32,
+        progress: f32,
     ) -> Self {
         let (credit_mean, variance) = moments(chosen.iter().map(|&at| samples.credit[at as usize]));
         let loss = Loss {
             clip: ppo.config.clip,
             value_clip: ppo.config.value_clip.unwrap_or(f32::INFINITY),
             value_weight: ppo.config.value_weight,
-            entropy,
+            entropy: ppo.config.entropy
+                + (ppo.config.final_entropy - ppo.config.entropy) * progress,
+            barrier: ppo.config.barrier * (1.0 - progress),
             credit_mean,
             credit_factor: (variance.sqrt() + 1e-8).recip(),
             share: (chosen.len() as f32).recip(),
@@ -198,21 +208,25 @@ impl Trainer for PpoTrainer {
         let minibatches = config.minibatches.min(count);
         let parts = (count / minibatches / ROWS_PER_TASK).clamp(1, MAX_PARTS);
         let mut gradients = vec![(zeros(parameters.len()), Sums::default()); parts];
-        let entropy = config.entropy + (config.final_entropy - config.entropy) * progress;
         let remaining = if config.anneal_learning_rate { 1.0 - progress } else { 1.0 };
         let (rate, mut norms) = (config.learning_rate * remaining, 0.0);
-        for epoch in 0..config.epochs {
-            let order = permutation(count, key.at(epoch));
-            for index in 0..minibatches {
-                let chosen = &order[index * count / minibatches..(index + 1) * count / minibatches];
-                let minibatch = Minibatch::new(ppo, parameters, &samples, chosen, entropy);
+        let is_warming_up = self.state.updates < config.critic_warmup;
+        let epochs = config.epochs * if is_warming_up { WARMUP_EPOCHS_FACTOR } else { 1 };
+        for epoch in 0..epochs {
+            for chosen in &split(count, minibatches, key.at(epoch)) {
+                let minibatch = Minibatch::new(ppo, parameters, &samples, chosen, progress);
                 let blocks = chosen.len().div_ceil(BLOCK);
                 let edge = |part: usize| (part * blocks / parts * BLOCK).min(chosen.len());
-                gradients.par_iter_mut().enumerate().for_each(|(part, (gradient, sums))| {
-                    minibatch.part(&chosen[edge(part)..edge(part + 1)], gradient, sums);
-                });
+                gradients.par_iter_mut().with_max_len(1).enumerate().for_each(
+                    |(part, (gradient, sums))| {
+                        minibatch.part(&chosen[edge(part)..edge(part + 1)], gradient, sums);
+                    },
+                );
                 let ((total, _), others) = gradients.split_first_mut().expect("there is a part");
                 others.iter().for_each(|(gradient, _)| add_rows(gradient, total));
+                if is_warming_up {
+                    total[..ppo.policy.end()].fill(Lane::default());
+                }
                 norms += self.state.adam.step(parameters, total, rate, config.max_gradient_norm);
             }
         }
@@ -220,10 +234,10 @@ impl Trainer for PpoTrainer {
 
         let mean = |measure: usize| {
             let sum: f32 = gradients.iter().flat_map(|(_, sums)| sums[measure].0).sum();
-            sum / (config.epochs * count) as f32
+            sum / (epochs * count) as f32
         };
         let explained = if targets.1 > 0.0 { 1.0 - unexplained / targets.1 } else { 0.0 };
-        let norm = norms / (config.epochs * minibatches) as f32;
+        let norm = norms / (epochs * minibatches) as f32;
         let measures = MEASURES.into_iter().enumerate().map(|(index, name)| (name, mean(index)));
         let all = measures.chain([("explained_variance", explained), ("gradient_norm", norm)]);
         all.map(|(name, value)| (name.into(), value.into())).collect()

@@ -44,9 +44,15 @@ impl History {
     }
 }
 
+/// Longer episodes give the step count as a real number, which is cheaper but tells less apart.
+const MAX_DISCRETE_CLOCK: usize = 64;
+
 /// Adds the step count, which every agent sees, since the best action can depend on the time left.
 pub(super) fn add_clock(spec: &mut Spec) -> VariableId {
-    let domain = Domain::Real { width: 1, scale: spec.horizon as f32 };
+    let domain = match spec.horizon {
+        horizon @ ..=MAX_DISCRETE_CLOCK => Domain::Discrete { levels: horizon + 1 },
+        horizon => Domain::Real { width: 1, scale: horizon as f32 },
+    };
     let clock = spec.add_variable(None, "step", Sharing::Shared, domain);
     spec.agents.iter_mut().for_each(|agent| agent.observes.push(clock));
     clock
