@@ -20,14 +20,16 @@ pub(crate) struct Running {
     /// The weight of the next reward, and the sum of those before it.
     discount: f64,
     elapsed: f64,
+    age: usize,
 }
 
 impl Running {
-    pub(crate) const START: Self = Self { sum: 0.0, discount: 1.0, elapsed: 0.0 };
+    pub(crate) const START: Self = Self { sum: 0.0, discount: 1.0, elapsed: 0.0, age: 0 };
 
     pub(crate) fn add(&mut self, spec: &Spec, rewards: &[f32]) {
         self.sum += self.discount * rewards.iter().copied().map(f64::from).sum::<f64>();
         self.elapsed += self.discount;
+        self.age += 1;
         self.discount *= spec.discount.unwrap_or(1.0);
     }
 
@@ -104,6 +106,7 @@ impl Rollout {
                 actions: Vec::with_capacity(samples * shape.action.width()),
                 probabilities: Vec::with_capacity(samples * shape.action.choices()),
                 rewards: Vec::with_capacity(samples),
+                ages: Vec::with_capacity(samples),
                 endings: Vec::with_capacity(samples),
                 ..Experience::default()
             }
@@ -165,6 +168,7 @@ impl Rollout {
                 .rewards
                 .extend(frame.rewards.chunks_exact(spec.reward_width()).map(|row| row[column]));
             experience.endings.extend_from_slice(&endings);
+            experience.ages.extend(self.returns.iter().map(|running| running.age as f32));
             for row in &truncated {
                 plan.agents[agent].senses.features(row, &mut experience.successors);
             }

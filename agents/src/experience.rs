@@ -20,6 +20,8 @@ pub struct Experience {
     pub probabilities: Vec<f32>,
     /// What it earned.
     pub rewards: Vec<f32>,
+    /// How many steps its episode had before.
+    pub ages: Vec<f32>,
     /// How the step ended. The end of the rollout counts as a truncation.
     pub endings: Vec<Ending>,
     /// The features after each truncated sample, in the order of the samples.
@@ -81,6 +83,7 @@ impl Experience {
             actions: join(|piece| &piece.actions),
             probabilities: join(|piece| &piece.probabilities),
             rewards: join(|piece| &piece.rewards),
+            ages: join(|piece| &piece.ages),
             endings: interleave(pieces.iter().map(|piece| &piece.endings[..]).collect(), steps),
             successors,
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Algorithm, Cadence, Choice, Decisions, Diagnostics, Lesson, Method, Parameters, Shape, Tensor,
-    Trainer, Transition, View, ppo::DEFAULT_GAMMA,
+    Trainer, Transition, View,
 };
 
 /// The most values in one table.
@@ -150,8 +150,7 @@ impl Method for QLearning {
     }
 
     fn discounting(&self) -> (f32, f32) {
-        let stated = self.shape.discount.map(|discount| discount as f32);
-        (self.config.gamma.or(stated).unwrap_or(DEFAULT_GAMMA), 0.0)
+        (self.shape.gamma(self.config.gamma), 0.0)
     }
 
     /// Q(s, a) += α·(r + γ·max Q(s′, ·) − Q(s, a)), for one replica after another.

@@ -4,32 +4,32 @@ use std::ops::Range;
 
 use crate::{Domain, Spec, VariableId};
 
-#[derive(Clone, Debug)]
-enum Piece {
-    OneHot { column: usize, levels: usize },
-    Scaled { columns: Range<usize>, factor: f32 },
-}
-
 /// Encodes a list of variables: discrete ones one-hot, real ones divided by their scale.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Encoder {
-    pieces: Vec<Piece>,
+    /// Each discrete column, with its features.
+    one_hot: Vec<(usize, Range<usize>)>,
+    /// Each real column, with its feature and its factor.
+    scaled: Vec<(usize, usize, f32)>,
     width: usize,
 }
 
 impl Encoder {
     /// An encoder for `variables`, in that order.
     pub fn new(spec: &Spec, variables: impl IntoIterator<Item = VariableId>) -> Self {
-        let mut encoder = Self { pieces: Vec::new(), width: 0 };
+        let mut encoder = Self::default();
         for variable in variables.into_iter().map(|id| &spec.variables[id]) {
-            let columns = variable.columns.clone();
+            let (columns, first) = (variable.columns.clone(), encoder.width);
             match variable.domain {
                 Domain::Discrete { levels } => {
-                    encoder.pieces.push(Piece::OneHot { column: columns.start, levels });
+                    encoder.one_hot.push((columns.start, first..first + levels));
                     encoder.width += levels;
                 }
                 Domain::Real { width, scale } => {
-                    encoder.push_scaled(columns, scale.recip());
+                    let places = columns.zip(first..);
+                    encoder
+                        .scaled
+                        .extend(places.map(|(column, feature)| (column, feature, scale.recip())));
                     encoder.width += width;
                 }
             }
@@ -42,18 +42,6 @@ impl Encoder {
         Self::new(spec, 0..spec.variables.len())
     }
 
-    /// Joins neighbouring columns into one piece, which is copied faster than several.
-    fn push_scaled(&mut self, columns: Range<usize>, factor: f32) {
-        match self.pieces.last_mut() {
-            Some(Piece::Scaled { columns: last, factor: last_factor })
-                if last.end == columns.start && *last_factor == factor =>
-            {
-                last.end = columns.end;
-            }
-            _ => self.pieces.push(Piece::Scaled { columns, factor }),
-        }
-    }
-
     /// The features per replica.
     pub fn width(&self) -> usize {
         self.width
@@ -61,22 +49,15 @@ impl Encoder {
 
     /// Appends the features of each row of `values`, which has `row_width` columns.
     pub fn encode(&self, values: &[f32], row_width: usize, features: &mut Vec<f32>) {
-        let mut start = features.len();
+        let start = features.len();
         features.resize(start + values.len() / row_width * self.width, 0.0);
-        for piece in &self.pieces {
-            let rows = values.chunks_exact(row_width).zip(features[start..].chunks_mut(self.width));
-            match piece {
-                Piece::OneHot { column, levels } => {
-                    rows.for_each(|(row, encoded)| encoded[..*levels][row[*column] as usize] = 1.0);
-                    start += levels;
-                }
-                Piece::Scaled { columns, factor } => {
-                    for (row, encoded) in rows {
-                        let pairs = encoded.iter_mut().zip(&row[columns.clone()]);
-                        pairs.for_each(|(feature, value)| *feature = value * factor);
-                    }
-                    start += columns.len();
-                }
+        let encoded = features[start..].chunks_exact_mut(self.width.max(1));
+        for (row, encoded) in values.chunks_exact(row_width).zip(encoded) {
+            for (column, levels) in &self.one_hot {
+                encoded[levels.clone()][row[*column] as u32 as usize] = 1.0;
+            }
+            for &(column, feature, factor) in &self.scaled {
+                encoded[feature] = row[column] * factor;
             }
         }
     }

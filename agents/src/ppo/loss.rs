@@ -19,7 +19,9 @@ pub(super) mod field {
     pub const TARGET: usize = 4;
     /// 1, so that places without a sample can be told by their 0.
     pub const PRESENT: usize = 5;
-    pub const COUNT: usize = 6;
+    /// The weight of B.
+    pub const BARRIER: usize = 6;
+    pub const COUNT: usize = 7;
 }
 
 /// The sums that the loss keeps, by their names in `progress.csv`.
@@ -36,7 +38,7 @@ pub(super) struct Loss {
     pub(super) value_clip: f32,
     pub(super) value_weight: f32,
     pub(super) entropy: f32,
-    pub(super) barrier: f32,
+
     /// A is (credit − mean)·factor.
     pub(super) credit_mean: f32,
     pub(super) credit_factor: f32,
@@ -81,8 +83,8 @@ impl Loss {
             let probability = probability.load(simd);
             let taken = action.simd_eq(choice as f32).select(one, zero);
             let excess = probability - probability.simd_gt(0.0).select(even, zero);
-            let spreading =
-                probability * (log.load(simd) + entropy) * self.entropy + excess * self.barrier;
+            let spreading = probability * (log.load(simd) + entropy) * self.entropy
+                + excess * fields[field::BARRIER].load(simd);
             log.store(pull.mul_add(probability - taken, spreading) * self.share);
         }
         record(simd, &mut sums[0], -gain.min(clipped_gain), fields);

@@ -1,5 +1,6 @@
 //! Proximal policy optimisation (Schulman and others), with separate policy and critic networks.
 
+mod exploration;
 mod loss;
 mod trainer;
 
@@ -16,9 +17,6 @@ use crate::{
     network::{BLOCK, Network, Workspace},
 };
 
-/// The γ for worlds that state no discount.
-pub(crate) const DEFAULT_GAMMA: f32 = 0.97;
-
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
@@ -29,7 +27,7 @@ struct Config {
     anneal_learning_rate: bool,
     epochs: usize,
     minibatches: usize,
-    /// The world's own discount if it states one, and otherwise [`DEFAULT_GAMMA`].
+
     gamma: Option<f32>,
     lambda: f32,
     /// How far the probability ratio may move from 1 before it stops paying.
@@ -45,7 +43,9 @@ struct Config {
     entropy: f32,
     final_entropy: f32,
     /// The weight of the log barrier at the start, which falls linearly to zero.
-    barrier: f32,
+    barrier: Option<f32>,
+    /// The share of the run in which an episode's steps are learned from the last to the first.
+    backward_sweep: Option<f32>,
     max_gradient_norm: f32,
 }
 
@@ -64,9 +64,10 @@ impl Default for Config {
             value_weight: 0.5,
             critic_warmup: 2,
             normalise_values: true,
-            entropy: 0.02,
+            entropy: 0.01,
             final_entropy: 0.0,
-            barrier: 0.01,
+            barrier: None,
+            backward_sweep: None,
             max_gradient_norm: 0.5,
         }
     }
@@ -86,7 +87,8 @@ pub(crate) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Algorithm>> {
     within("value_weight", config.value_weight, 0.0..=1000.0)?;
     within("entropy", config.entropy, 0.0..=100.0)?;
     within("final_entropy", config.final_entropy, 0.0..=100.0)?;
-    within("barrier", config.barrier, 0.0..=100.0)?;
+    within("barrier", config.barrier.unwrap_or(0.0), 0.0..=100.0)?;
+    within("backward_sweep", config.backward_sweep.unwrap_or(0.0), 0.0..=1.0)?;
     within("max_gradient_norm", config.max_gradient_norm, 1e-6..=1e9)?;
     Ok(Arc::new(config))
 }
@@ -227,8 +229,7 @@ impl Method for Ppo {
     }
 
     fn discounting(&self) -> (f32, f32) {
-        let stated = self.shape.discount.map(|discount| discount as f32);
-        (self.config.gamma.or(stated).unwrap_or(DEFAULT_GAMMA), self.config.lambda)
+        (self.shape.gamma(self.config.gamma), self.config.lambda)
     }
 
     fn trainer(self: Arc<Self>) -> Box<dyn Trainer> {

@@ -9,7 +9,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ppo, ROWS_PER_TASK, Scratch, VALUE_MEAN, VALUE_SPREAD, gather_columns,
+    Ppo, ROWS_PER_TASK, Scratch, VALUE_MEAN, VALUE_SPREAD,
+    exploration::Barrier,
+    gather_columns,
     loss::{Loss, MEASURES, Sums, field},
 };
 use crate::{
@@ -53,10 +55,11 @@ struct Samples {
 }
 
 impl Samples {
-    fn new(ppo: &Ppo, parameters: &Parameters, lessons: &[Lesson]) -> Self {
+    fn new(ppo: &Ppo, parameters: &Parameters, lessons: &[Lesson], progress: f32) -> Self {
         let (width, mask_width) = (ppo.shape.width, ppo.mask_width());
         let (stride, count) = (width + mask_width + field::COUNT, lessons[0].credit.len());
         let (mean, spread) = (parameters.values()[VALUE_MEAN], parameters.values()[VALUE_SPREAD]);
+        let barrier = Barrier::new(&ppo.config, &ppo.shape, progress);
         let mut rows = vec![0.0; lessons.len() * count * stride];
         rows.par_chunks_mut(count * stride).zip(lessons).for_each(|(rows, lesson)| {
             let Lesson { experience, values, advantages, credit } = lesson;
@@ -74,6 +77,7 @@ impl Samples {
                     fields[field::OLD_VALUE] = (values[at] - mean) / spread;
                     fields[field::TARGET] = (values[at] + advantages[at] - mean) / spread;
                     fields[field::PRESENT] = 1.0;
+                    fields[field::BARRIER] = barrier.weight(experience.ages[at]);
                 },
             );
         });
@@ -117,7 +121,7 @@ impl<'a> Minibatch<'a> {
             value_weight: ppo.config.value_weight,
             entropy: ppo.config.entropy
                 + (ppo.config.final_entropy - ppo.config.entropy) * progress,
-            barrier: ppo.config.barrier * (1.0 - progress),
+
             credit_mean,
             credit_factor: (variance.sqrt() + 1e-8).recip(),
             share: (chosen.len() as f32).recip(),
@@ -202,10 +206,11 @@ impl Trainer for PpoTrainer {
         if config.normalise_values {
             self.rescale_critic(parameters, targets);
         }
-        let samples = Samples::new(ppo, parameters, lessons);
-        let (count, parameters) = (samples.credit.len(), parameters.lanes_mut());
-
+        let count = lessons.len() * lessons[0].credit.len();
         let minibatches = config.minibatches.min(count);
+        let samples = Samples::new(ppo, parameters, lessons, progress);
+        let parameters = parameters.lanes_mut();
+
         let parts = (count / minibatches / ROWS_PER_TASK).clamp(1, MAX_PARTS);
         let mut gradients = vec![(zeros(parameters.len()), Sums::default()); parts];
         let remaining = if config.anneal_learning_rate { 1.0 - progress } else { 1.0 };
