@@ -3,7 +3,7 @@
 use indicatif::HumanBytes;
 use macm_agents::credit::Probing;
 use macm_envs::{Error, Result};
-use sysinfo::System;
+use sysinfo::{Process, ProcessesToUpdate, System};
 
 use crate::plan::Plan;
 
@@ -11,7 +11,7 @@ const FLOAT: f64 = size_of::<f32>() as f64;
 /// An actor's mailbox and task, and its share of the plan.
 const BYTES_PER_AGENT: f64 = 8192.0;
 /// A sample's reward, action, value, advantages, credit and the learner's notes.
-const NUMBERS_PER_SAMPLE: usize = 14;
+const NUMBERS_PER_SAMPLE: usize = 16;
 /// The parameters, the copy that shards hold, two moments, and two snapshots of three of those.
 const COPIES_OF_PARAMETERS: f64 = 10.0;
 /// The partial gradients of an update in progress.
@@ -20,10 +20,13 @@ const GRADIENTS_PER_THREAD: f64 = 32.0;
 /// The bytes that this process may still take, as far as the system tells.
 fn available() -> f64 {
     let mut limits = Vec::new();
-    if let Ok(mut system) = System::new() {
+    if let (Ok(mut system), Ok(pid)) = (System::new(), sysinfo::get_current_pid()) {
         system.refresh_memory();
         limits.push(system.available_memory());
-        limits.extend(system.cgroup_limits().map(|limits| limits.total_memory));
+        // A container's limit is on the root control group, and a batch job's on its own.
+        let _ = system.refresh_processes(ProcessesToUpdate::Some(&[pid]), false);
+        let groups = [system.cgroup_limits(), system.process(pid).and_then(Process::cgroup_limits)];
+        limits.extend(groups.into_iter().flatten().map(|group| group.total_memory));
     }
     #[cfg(unix)]
     limits.extend(rlimit::Resource::AS.get_soft().ok());

@@ -244,9 +244,7 @@ impl Network {
                 .zip(outputs.chunks(count))
                 .for_each(|(lane, group)| *lane = group[output]);
             floats_mut(row)[rows..].fill(0.0);
-            let mut sum = [Lane::default()];
-            kernels::add_rows(row, &mut sum);
-            bias_gradient[output] += sum[0].0.iter().sum::<f32>();
+            bias_gradient[output] += kernels::total(row);
         }
         let deltas = Matrix::new(floats(by_output), count, rows, lanes(rows) * WIDTH);
         let (last, width) = (&mut activations[self.hidden.len() - 1], weights.lanes());

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use macm_agents::{
-    Assessment, Experience, Lesson, Parameters,
-    credit::{Probing, Signals},
-};
+use macm_agents::{Assessment, Experience, Lesson, Parameters, credit::Probing};
 use macm_envs::Result;
 
 use super::{Address, Machine, Message, Outbox, owner::Owner, slots::Slots, unexpected};
@@ -71,11 +68,8 @@ impl Agent {
         if !plan.has_merger {
             return Stage::Learning(lesson);
         }
-        let Lesson { experience, advantages, .. } = &lesson;
-        let trial =
-            Probing::new(&own.shape, plan.topology.merger.context).trial(experience, advantages);
-        let signals =
-            Signals::new(experience, &errors, (gamma, lambda), trial, own.rule, plan.searches);
+        let probing = Probing::new(&own.shape, plan.topology.merger.context);
+        let signals = probing.signals(&lesson, errors, (gamma, lambda), own.rule, plan.searches);
         outbox.push((
             Address::Merger,
             Message::Signals { agent: self.number, signals: Box::new(signals) },

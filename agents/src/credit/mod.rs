@@ -10,13 +10,14 @@
 //! [`remainder`] picks up effects that are spread too thinly for any one pair to show.
 
 mod pairs;
+mod regressors;
 mod remainder;
 mod signals;
 
 use macm_envs::{Result, Spec, within};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-pub use signals::{Probing, Signals, Trial};
+pub use signals::{Probing, Signals};
 
 use self::{pairs::PairTests, remainder::Remainder};
 use crate::Shape;

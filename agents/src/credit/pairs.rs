@@ -12,7 +12,7 @@ use macm_envs::Spec;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Influence, Signals, signals::centred};
+use super::{Config, Influence, Signals, regressors::centred};
 use crate::kernels::{Lane, Matrix, WIDTH, add_product, floats, lanes, zeros};
 
 const CAUSES_PER_TILE: usize = 8;
@@ -135,11 +135,11 @@ impl PairTests {
                 for trial in causes.iter().filter_map(|own| own.trial.as_ref()) {
                     let (count, own_variances) = (trial.own_sums.len(), trial.variances());
                     for (index, (probe, variance)) in
-                        trial.probes().zip(own_variances.chunks(stride - 1)).enumerate()
+                        trial.probes.rows().zip(&own_variances).enumerate()
                     {
                         probes[row * stride..][..stride - 1].copy_from_slice(probe);
                         variances[row * stride..][..stride - 1].copy_from_slice(variance);
-                        tile.information[row] += weight * trial.gram[index * count + index];
+                        tile.information[row] += weight * trial.probes.gram[index * count + index];
                         tile.own_sums[row] += weight * trial.own_sums[index];
                         row += 1;
                     }

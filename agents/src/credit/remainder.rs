@@ -13,9 +13,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Signals, Trial,
+    Signals,
     pairs::PRIOR_VARIANCE,
-    signals::{RIDGE, centred},
+    regressors::{RIDGE, centred},
+    signals::Trial,
     sum,
 };
 use crate::{
@@ -78,16 +79,14 @@ impl Remainder {
             let others = centred(&others, weight);
             let (mut squared, variances) = (others.clone(), trial.variances());
             floats_mut(&mut squared).iter_mut().for_each(|value| *value = value.powi(2));
-            for (row, (probe, variance)) in
-                trial.probes().zip(variances.chunks(others.len())).enumerate()
-            {
+            for (row, (probe, variance)) in trial.probes.rows().zip(&variances).enumerate() {
                 regression.sums[row] += f64::from(dot(probe, &others));
                 regression.variances[row] += f64::from(dot(variance, &squared));
             }
             regression
                 .gram
                 .iter_mut()
-                .zip(&trial.gram)
+                .zip(&trial.probes.gram)
                 .for_each(|(sum, product)| *sum += f64::from(weight * product));
         });
     }
@@ -112,7 +111,7 @@ impl Remainder {
 
     /// Adds the fitted remainder of each sample to `credit`.
     pub(super) fn add_credit(&self, agent: usize, trial: &Trial, credit: &mut [f32]) {
-        trial.add_effects(&self.agents[agent].effects, credit);
+        trial.probes.add_effects(&self.agents[agent].effects, credit);
     }
 }
 

@@ -197,6 +197,13 @@ pub(crate) fn add_rows(rows: &[Lane], sum: &mut [Lane]) {
     });
 }
 
+/// The sum of all the numbers.
+pub(crate) fn total(numbers: &[Lane]) -> f32 {
+    let mut sum = [Lane::default()];
+    add_rows(numbers, &mut sum);
+    sum[0].0.iter().sum()
+}
+
 /// The sum of the products of the numbers of `a` and `b`.
 pub(crate) fn dot(a: &[Lane], b: &[Lane]) -> f32 {
     dispatch!(level(), simd => {

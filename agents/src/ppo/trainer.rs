@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::dispatch;
 use macm_envs::{Key, Result, codec};
+use prefetch_index::prefetch_index;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -135,12 +136,17 @@ impl<'a> Minibatch<'a> {
         let Self { ppo, parameters, loss, samples: Samples { rows, stride, .. }, .. } = *self;
         gradient.fill(Lane::default());
         ppo.with_scratch(|Scratch { workspace, masks, probabilities, samples }| {
-            for block in chosen.chunks(BLOCK) {
+            let mut upcoming = chosen.chunks(BLOCK).skip(1);
+for block in chosen.chunks(BLOCK) {
                 samples.clear();
                 for &at in block {
                     samples.extend_from_slice(&rows[at as usize * stride..][..*stride]);
                 }
-                let groups = || samples.chunks(WIDTH * stride);
+                // The next block's rows arrive from memory while this one is computed.
+for start in upcoming.next().unwrap_or_default().iter().map(|&at| at as usize * stride) {
+  (start..start + stride + WIDTH - 1).step_by(WIDTH).for_each(|at| prefetch_index(rows, at));
+}
+let groups = || samples.chunks(WIDTH * stride);
                 let mut fields = [[Lane::default(); field::COUNT]; BLOCK / WIDTH];
                 for (group, fields) in groups().zip(&mut fields) {
                     gather_columns(&group[stride - field::COUNT..], *stride, fields);

@@ -30,15 +30,17 @@ const VIEW: usize = 4;
 struct Config {
     agents: usize,
     horizon: usize,
+    /// Whether critics see the step count. In JaxMARL they do not, and have to guess the time left.
+    timed_critic: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { agents: 3, horizon: 26 }
+        Self { agents: 3, horizon: 26, timed_critic: true }
     }
 }
 
-/// Each agent has `stride` columns, and the landmarks follow the last agent's.
+/// Each agent has `stride` columns, and the landmarks and the step count follow the last agent's.
 struct Spread {
     spec: Spec,
     agents: usize,
@@ -46,7 +48,7 @@ struct Spread {
 }
 
 pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>> {
-    let Config { agents, horizon } = settings.read()?;
+    let Config { agents, horizon, timed_critic } = settings.read()?;
     // Every agent sees every other, so memory grows with the square of the team.
     within("agents", agents, 1..=1000)?;
     within("horizon", horizon, 1..=MAX_HORIZON)?;
@@ -62,6 +64,15 @@ pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>>
         spec.add_observed(agent, "view", Sharing::Private, real(view));
     }
     spec.add_variable(None, "landmarks", Sharing::Shared, real(2 * agents));
+    let clock = spec.add_variable(
+        None,
+        "step",
+        Sharing::Shared,
+        Domain::Real { width: 1, scale: horizon as f32 },
+    );
+    spec.agents
+        .iter_mut()
+        .for_each(|agent| agent.critic_sees.extend(timed_critic.then_some(clock)));
     Ok(Simulated::environment(Spread { spec, agents, stride: VIEW + view }))
 }
 
@@ -148,6 +159,7 @@ impl Mechanisms for Spread {
 
     fn settle(&self, step: &mut Step<'_>) {
         self.look(step.values);
+        step.values[self.spec.width() - 1] = (step.age + 1) as f32;
         let squared_to = |target: usize| {
             let values = &*step.values;
             (0..self.agents).map(move |agent| squared(offset(values, self.position(agent), target)))

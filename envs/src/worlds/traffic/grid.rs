@@ -22,8 +22,13 @@ pub(super) mod column {
     pub const OUTFLOW: usize = 18;
     /// Vehicles on the approach, apart from those that entered it in this step.
     pub const LOAD: usize = 22;
+    /// At the intersection before: 1 if this heading has green and −1 if not. Zero at the grid's edge.
+    pub const UPSTREAM_PHASE: usize = 26;
+    /// The queue there on this heading, and the two from which vehicles may turn onto it.
+    pub const UPSTREAM_QUEUE: usize = 30;
+    pub const UPSTREAM_CROSS_QUEUE: usize = 34;
     /// Vehicles that reach the stop line in one step, then in two steps, and so on.
-    pub const MOVING: usize = 26;
+    pub const MOVING: usize = 38;
 }
 
 /// Intersections are numbered row by row from the north-west.

@@ -69,7 +69,7 @@ struct Traffic {
     config: Config,
     grid: Grid,
     /// Each intersection's border variables.
-    borders: Vec<[VariableId; 2]>,
+    borders: Vec<[VariableId; 4]>,
 }
 
 pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>> {
@@ -101,19 +101,26 @@ impl Traffic {
             spec.add_agent(format!("signal-{row}-{column}"), ActionSpace::Discrete(2));
             let (private, shared, owner) = (Sharing::Private, Sharing::Shared, Some(signal));
             // In the order of `grid::column`.
-            spec.add_observed(signal, "phase", shared, Domain::Discrete { levels: 2 });
+            let phase = spec.add_observed(signal, "phase", shared, Domain::Discrete { levels: 2 });
             spec.add_observed(signal, "phase_age", private, Domain::Real { width: 1, scale: 8.0 });
-            spec.add_observed(signal, "queue", shared, per_heading(2.0 * flow));
+            let queue = spec.add_observed(signal, "queue", shared, per_heading(2.0 * flow));
             spec.add_observed(signal, "ahead", private, per_heading(room));
             let outside = spec.add_variable(owner, "outside", private, per_heading(2.0 * room));
             spec.add_variable(owner, "blocked_exit", private, per_heading(1.0));
             let outflow = spec.add_variable(owner, "outflow", shared, per_heading(flow));
             let load = spec.add_variable(owner, "load", shared, per_heading(room));
+            let upstream = [
+                ("upstream_phase", 1.0),
+                ("upstream_queue", 2.0 * flow),
+                ("upstream_cross_queue", 4.0 * flow),
+            ]
+            .map(|(name, scale)| spec.add_variable(owner, name, private, per_heading(scale)));
             let moving = Domain::Real { width: HEADINGS * config.travel_steps, scale: flow };
             spec.add_observed(signal, "moving", private, moving);
-            borders.push([outflow, load]);
+            borders.push([phase, queue, outflow, load]);
             let agent = &mut spec.agents[signal];
-            agent.critic_sees.push(outside);
+            // A critic that cannot see what is waiting upstream takes each arrival for an avoidable harm.
+            agent.critic_sees.extend([outside].into_iter().chain(upstream));
             agent.links = grid.neighbours(signal).collect();
             agent.position = Some([column as f32, row as f32]);
         }
@@ -210,7 +217,16 @@ impl Mechanisms for Traffic {
             for heading in 0..HEADINGS {
                 let own = own + heading;
                 values[end - HEADINGS + heading] = match grid.upstream(signal, heading) {
-                    Some(upstream) => values[of(upstream) + OUTFLOW + heading],
+                    Some(upstream) => {
+                        let queue = |turn: usize| {
+                            values[of(upstream) + QUEUE + (heading + turn) % HEADINGS]
+                        };
+                        let is_green = values[of(upstream) + PHASE] == (heading % 2) as f32;
+                        (values[own + UPSTREAM_QUEUE], values[own + UPSTREAM_CROSS_QUEUE]) =
+                            (queue(0), queue(1) + queue(3));
+                        values[own + UPSTREAM_PHASE] = if is_green { 1.0 } else { -1.0 };
+                        values[of(upstream) + OUTFLOW + heading]
+                    }
                     None => {
                         let mut stream = step.key.at(signal).at(heading).stream();
                         let new = arrivals[heading % 2].map_or(0.0, |rate| stream.sample(rate));
