@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::plan::Plan;
 
 /// Fewer decisions than this are not worth handing to another thread.
-const DECISIONS_PER_TASK: usize = 512;
+const DECISIONS_PER_TASK: usize = 1024;
 
 /// Parameters by their owner's number.
 pub(crate) type Policies = BTreeMap<usize, Parameters>;

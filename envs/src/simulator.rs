@@ -12,7 +12,7 @@ use crate::{
 const SNAPSHOT_VERSION: u8 = 1;
 
 /// Less work than this many agent steps is not worth handing to another thread.
-const AGENT_STEPS_PER_TASK: usize = 512;
+const AGENT_STEPS_PER_TASK: usize = 1024;
 
 /// One half of one step of one replica.
 pub struct Step<'a> {

@@ -36,11 +36,21 @@ fn rounded(value: f32) -> f64 {
     (f64::from(value) * 10.0).round() / 10.0
 }
 
-/// Arrows that bend to their right, so that the two of a mutual pair stay apart.
-fn arrows(spec: &Spec, graph: &[Vec<Influence>], centres: &[Point], radius: f32) -> Vec<Value> {
+/// Arrows that bend to their right, so that the two of a mutual pair stay apart, and by `inward` of
+/// their length towards the middle of the picture.
+fn arrows(
+    spec: &Spec,
+    graph: &[Vec<Influence>],
+    centres: &[Point],
+    radius: f32,
+    inward: f32,
+) -> Vec<Value> {
     let arrow = |(from, to, strength): (usize, usize, f32)| {
         let ([x0, y0], [x1, y1]) = (centres[from], centres[to]);
-        let bend = [(x0 + x1) / 2.0 - 0.14 * (y1 - y0), (y0 + y1) / 2.0 + 0.14 * (x1 - x0)];
+        let (x, y) = ((x0 + x1 - SIZE) / 2.0, (y0 + y1 - SIZE) / 2.0);
+        let kept = (1.0 - inward * (x1 - x0).hypot(y1 - y0) / x.hypot(y).max(1.0)).max(0.4);
+        let bend =
+            [SIZE / 2.0 + kept * x - 0.14 * (y1 - y0), SIZE / 2.0 + kept * y + 0.14 * (x1 - x0)];
         let rim = |[x, y]: Point, gap: f32| {
             let share = gap / (bend[0] - x).hypot(bend[1] - y).max(1e-3);
             format!("{} {}", rounded(x + share * (bend[0] - x)), rounded(y + share * (bend[1] - y)))
@@ -88,7 +98,7 @@ fn map(spec: &Spec, graph: &[Vec<Influence>], positions: &[Point]) -> Value {
         .zip(&centres)
         .map(|(agent, &centre)| node(&agent.name, centre, label.clone()));
     let (height, arrows) =
-        (rounded((span[1] + spacing) * scale), arrows(spec, graph, &centres, radius));
+        (rounded((span[1] + spacing) * scale), arrows(spec, graph, &centres, radius, 0.0));
     json!({ "height": height, "radius": rounded(radius), "nodes": nodes.collect::<Vec<_>>(), "arrows": arrows })
 }
 
@@ -107,7 +117,7 @@ fn circle(spec: &Spec, graph: &[Vec<Influence>]) -> Value {
         let label = json!({ "anchor": anchor, "x": rounded(side * (radius + 4.0)), "turn": turn, "size": 13 });
         node(&own.name, centres[agent], label)
     });
-    let arrows = arrows(spec, graph, &centres, radius);
+    let arrows = arrows(spec, graph, &centres, radius, 0.6);
     json!({ "height": SIZE, "radius": rounded(radius), "nodes": nodes.collect::<Vec<_>>(), "arrows": arrows })
 }
 

@@ -67,7 +67,7 @@ fn tick(&value: &f64) -> String {
 impl Plot {
     pub(super) fn svg(&self) -> Result<String> {
         let (mut svg, size) =
-            (String::new(), if self.lines.len() > 1 { (540, 360) } else { (360, 220) });
+            (String::new(), if self.lines.len() > 1 { (600, 360) } else { (360, 220) });
         let drawn = self.draw(&SVGBackend::with_string(&mut svg, size).into_drawing_area());
         drawn.map_err(|cause| Error::Failure(format!("cannot plot {}: {cause}", self.title)))?;
         Ok(svg)
@@ -78,11 +78,12 @@ impl Plot {
         area: &DrawingArea<SVGBackend<'_>, Shift>,
     ) -> std::result::Result<(), DrawingAreaErrorKind<std::io::Error>> {
         area.fill(&WHITE)?;
+        let has_legend = self.lines.len() > 1;
         let points = || self.lines.iter().flat_map(|line| &line.points);
         let mut chart = ChartBuilder::on(area)
             .caption(&self.title, ("sans-serif", 18))
             .margin(8)
-            .margin_right(20)
+            .margin_right(if has_legend { 160 } else { 20 })
             .x_label_area_size(36)
             .y_label_area_size(52)
             .build_cartesian_2d(
@@ -101,7 +102,7 @@ impl Plot {
             .bold_line_style(RGBColor(232, 235, 239))
             .axis_style(RGBColor(150, 160, 170))
             .draw()?;
-        let has_legend = self.lines.len() > 1;
+        let (width, _) = chart.plotting_area().dim_in_pixel();
         for (line, colour) in
             self.lines.iter().zip(COLOURS.iter().cycle().skip(usize::from(!has_legend)))
         {
@@ -121,8 +122,10 @@ impl Plot {
         }
         if has_legend {
             let mut legend = chart.configure_series_labels();
-            legend.position(SeriesLabelPosition::MiddleRight).label_font(("sans-serif", 14));
-            legend.background_style(WHITE.mix(0.85)).draw()?;
+            legend
+                .position(SeriesLabelPosition::Coordinate(width as i32 + 4, 0))
+                .label_font(("sans-serif", 14));
+            legend.legend_area_size(24).draw()?;
         }
         area.present()
     }

@@ -1,9 +1,9 @@
 //! `summary.json`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use macm_agents::credit::Rule;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::{Actions, Columns, Evaluation};
 
@@ -13,6 +13,7 @@ pub struct Summary {
     /// The version of the run directory's format.
     pub format_version: u32,
     /// Where the run was written.
+    #[serde(serialize_with = "as_text")]
     pub directory: PathBuf,
     /// The topology's file name, without its extension.
     pub name: String,
@@ -49,4 +50,9 @@ pub struct Summary {
     pub training: Columns,
     /// The final test in full.
     pub test: Evaluation,
+}
+
+/// A path need not be valid text, and that must not cost a run its summary.
+fn as_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }

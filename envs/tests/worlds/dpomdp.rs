@@ -139,6 +139,7 @@ fn a_file_as_people_type_it_gives_the_same_model() {
         MODEL.replace('\n', "\r\n"),
         MODEL.replace('\n', "  # note: more\n\n"),
         MODEL.replace(' ', "\t"),
+        MODEL.replace('\n', "\r"),
         MODEL.replace(" : ", ":"),
         MODEL.replace("agents:", "Agents :").replace("T:", "t:").replace("uniform", "Uniform"),
         MODEL.replace("agents: 2", "agents: crew harbour"),
@@ -166,6 +167,7 @@ fn a_fault_is_named_with_its_line() {
         ("0.2 0.8", "-0.2 1.2", "line 17: -0.2 is not a probability"),
         ("0.2 0.8", "0,2 0,8", "line 17: `0,2` is not a number; use a decimal point"),
         ("0.2 0.8", "0.2", "line 15: this entry takes 4 number(s), but has 3"),
+        ("+4", "\u{1b}4", "line 29: expected a number, found `\\u{1b}4`"),
         ("+4", "NaN", "line 29: `NaN` is not a finite number"),
         ("* : +4", "* +4", "line 29: expected a number, found `*`; is a colon missing?"),
         (

@@ -6,7 +6,7 @@
 use super::{
     header::Header,
     model::{Distribution, Model},
-    syntax::{Entry, Fault, entries, fault},
+    syntax::{Entry, Fault, entries, fault, lines},
 };
 
 /// The most numbers that the tables may hold, which is 1 GiB.
@@ -17,7 +17,7 @@ const ROW_OVERHEAD: usize = 32;
 const MAX_WRITES: usize = 1 << 30;
 
 pub(super) fn model(text: &str) -> Result<Model, Fault> {
-    let last_line = text.lines().count().max(1);
+    let last_line = lines(text).count().max(1);
     let mut entries = entries(text)?.into_iter();
     let header = Header::read(&mut entries, last_line)?;
     let (states, observations) = (header.states.count, header.observations.joint.count());

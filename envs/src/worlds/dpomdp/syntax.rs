@@ -15,8 +15,14 @@ pub(super) struct Fault {
     pub(super) cause: String,
 }
 
+/// A cause may quote the file, so characters that would not show are written as escapes.
 pub(super) fn fault<T>(line: usize, cause: impl Into<String>) -> Result<T, Fault> {
-    Err(Fault { line, cause: cause.into() })
+    Err(Fault { line, cause: cause.into().escape_debug().to_string() })
+}
+
+/// The lines, whichever system ended them.
+pub(super) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
 }
 
 /// A line with a colon, and the lines without one that follow it.
@@ -32,7 +38,7 @@ pub(super) struct Entry<'a> {
 
 pub(super) fn entries(text: &str) -> Result<Vec<Entry<'_>>, Fault> {
     let mut entries: Vec<Entry<'_>> = Vec::new();
-    for (line, content) in (1..).zip(text.lines()) {
+    for (line, content) in (1..).zip(lines(text)) {
         let mut content = content.split('#').next().unwrap_or_default().trim();
         if let Some((keyword, rest)) = content.split_once(':') {
             let mut selectors: Vec<&str> = rest.split(':').map(str::trim).collect();
