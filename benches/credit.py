@@ -49,17 +49,19 @@ def tune_team(agents: int) -> str:
 
 def main() -> None:
     targets = Targets()
-    causal = pollution(256)
-    ours, f1 = median(steps(causal)), [result.summary["edge_f1"] for result in causal]
-    targets.check(max(steps(causal)) <= 20_000, f"causal, steps to 0.9: {spread(steps(causal))}")
-    targets.check(min(scores(causal)) >= 0.97, f"final score: {spread(scores(causal), 3)}")
-    targets.check(min(f1) >= 0.9, f"edge F1: {spread(f1, 3)}")
-    oracle = steps(pollution(256, "learner.credit=oracle"))
+    for budget in (20_000, 200_000):
+        causal = pollution(256, f"run.steps={budget}")
+        ours, f1 = median(steps(causal)), [result.summary["edge_f1"] for result in causal]
+        text = f"causal in a run of {budget:,}, steps to 0.9: {spread(steps(causal))}"
+        targets.check(max(steps(causal)) <= 20_000, text)
+        targets.check(min(scores(causal)) >= 0.97, f"final score: {spread(scores(causal), 3)}")
+        targets.check(min(f1) >= 0.9, f"edge F1: {spread(f1, 3)}")
+    oracle = steps(pollution(256, "learner.credit=oracle run.steps=20000"))
     targets.check(ours <= 2 * median(oracle), f"oracle, steps to 0.9: {spread(oracle)}")
-    local = scores(pollution(256, "learner.credit=local run.steps=50000"))
+    local = scores(pollution(256, "learner.credit=local run.steps=20000"))
     targets.note(f"local, final score: {spread(local, 2)}")
 
-    sizes = {agents: steps(pollution(agents, "run.steps=30000")) for agents in (16, 64, 1024)}
+    sizes = {agents: steps(pollution(agents, "run.steps=20000")) for agents in (16, 64, 1024)}
     for agents, found in sizes.items():
         targets.note(f"{agents} agents, steps to 0.9: {spread(found)}")
     growth = median(sizes[1024]) / median(sizes[16])
@@ -79,8 +81,6 @@ def main() -> None:
     text = f"team, steps to 0.9: {spread(team)}, {median(team) / ours:.1f} times causal's"
     targets.check(median(team) >= 15 * ours, text)
 
-    f1 = [result.summary["edge_f1"] for result in pollution(256, "run.steps=2000000")]
-    targets.check(min(f1) >= 0.9, f"edge F1 after ten times the training: {spread(f1, 3)}")
     targets.exit()
 
 

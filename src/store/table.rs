@@ -52,7 +52,7 @@ impl Table {
     ) -> Result<()> {
         if self.stretches.is_empty() {
             self.names = columns.keys().cloned().collect();
-            self.write("env_steps".into(), "wall_seconds".into(), self.names.clone(), "actions")?;
+            self.write("env_steps".into(), "wall_seconds".into(), self.names.clone(), "greedy")?;
         }
         let values: Vec<Option<f64>> = self
             .names
@@ -75,12 +75,9 @@ impl Table {
         let cells = values
             .iter()
             .map(|value| value.map_or_else(String::new, |value| (value as f32).to_string()));
-        self.write(
-            env_steps.to_string(),
-            format!("{wall_seconds:.4}"),
-            cells.collect(),
-            self.actions.name(),
-        )
+        // As a number, so that the whole file loads as an array.
+        let greedy = if self.actions == Actions::Greedy { "1" } else { "0" };
+        self.write(env_steps.to_string(), format!("{wall_seconds:.4}"), cells.collect(), greedy)
     }
 
     fn write(
@@ -88,9 +85,9 @@ impl Table {
         steps: String,
         seconds: String,
         cells: Vec<String>,
-        actions: &str,
+        greedy: &str,
     ) -> Result<()> {
-        let record = [steps, seconds].into_iter().chain(cells).chain([actions.to_owned()]);
+        let record = [steps, seconds].into_iter().chain(cells).chain([greedy.to_owned()]);
         let written = self.writer.write_record(record).and_then(|()| Ok(self.writer.flush()?));
         written.map_err(|cause| cannot_write(&self.path, cause))
     }

@@ -53,8 +53,8 @@ fn a_run_directory_has_the_documented_files_and_columns() {
     assert_eq!(column("run/eval.csv", "env_steps"), [2560.0, 5120.0, 7680.0, 10_240.0]);
     assert!((column("run/eval.csv", "return")[3] - number(&summary["final_return"])).abs() < 1e-3);
     assert!(column("run/progress.csv", "wall_seconds").is_sorted());
-    assert_eq!(sandbox.rows("run/progress.csv")[0]["actions"], "sampled");
-    assert_eq!(sandbox.rows("run/eval.csv")[0]["actions"], "greedy");
+    assert_eq!(sandbox.rows("run/progress.csv")[0]["greedy"], "0");
+    assert_eq!(sandbox.rows("run/eval.csv")[0]["greedy"], "1");
 
     let report = sandbox.read("run/report.html");
     for name in
@@ -178,4 +178,14 @@ fn metrics_are_served_while_a_run_goes_on() {
             && page.contains("macm_env_steps_total{run=\"my run\"}")
     );
     assert!(String::from_utf8_lossy(&second.stderr).contains("cannot serve metrics"));
+}
+
+#[test]
+fn a_run_stored_in_format_1_opens() {
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/format-1");
+    let recorded: Value =
+        serde_json::from_str(&fs::read_to_string(format!("{stored}/summary.json")).unwrap())
+            .unwrap();
+    let test = macm::evaluate(stored.as_ref(), &[], None, &macm::Registry::default()).unwrap();
+    assert!((test.exact_return.unwrap() - number(&recorded["test"]["exact_return"])).abs() < 1e-9);
 }

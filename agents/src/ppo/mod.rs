@@ -184,8 +184,10 @@ impl Method for Ppo {
         let values = parameters.values_mut();
         values[VALUE_SPREAD] = 1.0;
         self.policy.initialise(values, 0.01, key.purpose("policy"));
-        // A critic that starts flat adds no noise of its own to the first advantages.
-        self.critic.initialise(values, 0.01, key.purpose("critic"));
+        // A critic that starts flat adds no noise of its own to the first advantages. Without
+        // normalisation it has to reach large values, and takes the usual gain.
+        let gain = if self.config.normalise_values { 0.01 } else { 1.0 };
+        self.critic.initialise(values, gain, key.purpose("critic"));
         parameters
     }
 

@@ -9,6 +9,8 @@ use crate::TeamPolicy;
 const MAX_NUMBERS: usize = 1 << 24;
 /// or when all steps together would take more multiplications than this.
 const MAX_WORK: usize = 1 << 30;
+/// A policy expands each history into one-hot features, which can be far wider.
+const HISTORIES_PER_CALL: usize = 256;
 
 /// Numbers distinct items in the order in which they first appear, so that sums have a fixed order.
 struct Numbering<T> {
@@ -123,14 +125,16 @@ fn policy(
     agent: usize,
     step: usize,
 ) -> Vec<f64> {
-    let (width, histories) = (world.spec.width(), &stage.own[agent].items);
-    let mut values = vec![0.0; histories.len() * width];
-    for (row, history) in values.chunks_mut(width).zip(histories) {
-        row[CLOCK] = step as f32;
-        let columns = row[world.histories[agent].columns()].iter_mut();
-        columns.zip(history).for_each(|(column, &observation)| *column = observation as f32);
+    let (width, mut probabilities) = (world.spec.width(), Vec::new());
+    for histories in stage.own[agent].items.chunks(HISTORIES_PER_CALL) {
+        let mut values = vec![0.0; histories.len() * width];
+        for (row, history) in values.chunks_mut(width).zip(histories) {
+            row[CLOCK] = step as f32;
+            let columns = row[world.histories[agent].columns()].iter_mut();
+            columns.zip(history).for_each(|(column, &observation)| *column = observation as f32);
+        }
+        probabilities.extend(team.probabilities(agent, &values));
     }
-    let probabilities = team.probabilities(agent, &values);
     // Single-precision rows miss 1 by enough to show in the sixth digit of a value.
     let rescaled = |row: &[f32]| {
         let sum: f64 = row.iter().copied().map(f64::from).sum();
