@@ -17,6 +17,9 @@ const COPIES_OF_PARAMETERS: f64 = 10.0;
 /// The partial gradients of an update in progress.
 const GRADIENTS_PER_THREAD: f64 = 32.0;
 
+/// For all that is not counted, and for the allocator's slack.
+const HEADROOM: f64 = 1.15;
+
 /// The bytes that this process may still take, as far as the system tells.
 fn available() -> f64 {
     let mut limits = Vec::new();
@@ -69,15 +72,15 @@ fn needs(plan: &Plan, threads: usize) -> [(f64, &'static str); 4] {
 
 pub(crate) fn check(plan: &Plan, threads: usize) -> Result<()> {
     let (needs, available) = (needs(plan, threads), available());
-    let total: f64 = needs.iter().map(|&(bytes, _)| bytes).sum();
+    let total = HEADROOM * needs.iter().map(|&(bytes, _)| bytes).sum::<f64>();
     if total <= available {
         return Ok(());
     }
     let (largest, purpose) = needs.into_iter().fold(needs[0], |a, b| if b.0 > a.0 { b } else { a });
     let [total, available, largest] =
         [total, available, largest].map(|bytes| HumanBytes(bytes as u64));
-    let cause = format!(
-        "needs about {total} of memory, and {available} is available. {largest} is for {purpose}"
-    );
-    Err(plan.topology.locate(Error::setting("run", cause)))
+    let file = plan.topology.path().display();
+    Err(Error::Input(format!(
+        "{file}: the run needs about {total} of memory, and {available} is available. {largest} is for {purpose}"
+    )))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use macm_envs::{ActionSpace, Domain, Ending, Error, Key, Result, Reward, Senses, Spec, Stream};
+use macm_envs::{ActionSpace, Domain, Ending, Error, Key, Result, Senses, Spec, Stream};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -23,14 +23,8 @@ pub struct Shape {
     pub action: ActionSpace,
     /// Whether its views come with masks.
     pub is_masked: bool,
-    /// The discount of the return, where the problem states one.
-    pub discount: Option<f64>,
     /// The most steps that an episode has.
     pub horizon: usize,
-    /// How an episode ends when it reaches the horizon.
-    pub at_horizon: Ending,
-    /// Who is rewarded.
-    pub reward: Reward,
 }
 
 impl Shape {
@@ -44,16 +38,9 @@ impl Shape {
             width: senses.width(),
             action: agent.action.clone(),
             is_masked: senses.is_masked(),
-            discount: spec.discount,
-            horizon: spec.horizon,
-            at_horizon: spec.at_horizon,
-            reward: spec.reward,
-        }
-    }
 
-    /// The γ to learn with: the `chosen` one, or the problem's own discount, or else 0.97.
-    pub fn gamma(&self, chosen: Option<f32>) -> f32 {
-        chosen.or(self.discount.map(|discount| discount as f32)).unwrap_or(0.97)
+            horizon: spec.horizon,
+        }
     }
 
     /// The number of actions, for a learner that can only pick one of several.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Algorithm, Cadence, Choice, Decisions, Diagnostics, Lesson, Method, Parameters, Shape, Tensor,
-    Trainer, Transition, View,
+    Trainer, Transition, View, returns::default_gamma,
 };
 
 /// The most values in one table.
@@ -40,9 +40,11 @@ impl Default for Config {
 }
 
 pub(crate) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Algorithm>> {
-    let config: Config = settings.read()?;
+    let mut config: Config = settings.read()?;
+    let gamma = *config.gamma.get_or_insert(default_gamma(settings.spec()?));
+    settings.keep(&config)?;
     within("learning_rate", config.learning_rate, 0.0..=1.0)?;
-    within("gamma", config.gamma.unwrap_or(1.0), 0.0..=1.0)?;
+    within("gamma", gamma, 0.0..=1.0)?;
     within("epsilon", config.epsilon, 0.0..=1.0)?;
     within("final_epsilon", config.final_epsilon, 0.0..=1.0)?;
     within("bins", config.bins, 1..=1000)?;
@@ -150,7 +152,7 @@ impl Method for QLearning {
     }
 
     fn discounting(&self) -> (f32, f32) {
-        (self.shape.gamma(self.config.gamma), 0.0)
+        (self.config.gamma.unwrap_or(1.0), 0.0)
     }
 
     /// Q(s, a) += α·(r + γ·max Q(s′, ·) − Q(s, a)), for one replica after another.

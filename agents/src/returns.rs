@@ -1,6 +1,11 @@
 //! Advantages, as pure functions of arrays. Sample `t·replicas + r` is step t of replica r.
 
-use macm_envs::Ending;
+use macm_envs::{Ending, Spec};
+
+/// The γ to learn with by default: the problem's own discount if it states one.
+pub fn default_gamma(spec: &Spec) -> f32 {
+    spec.discount.unwrap_or(0.97) as f32
+}
 
 /// One-step errors δ(t) = r(t) + γ·V(t + 1) − V(t).
 ///

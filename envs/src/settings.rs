@@ -4,7 +4,7 @@ use std::{fmt::Debug, ops::RangeInclusive};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Key, Result};
+use crate::{Error, Key, Result, Spec};
 
 /// The largest team. It is checked before a world is built, as its description alone takes memory.
 pub const MAX_AGENTS: usize = 250_000;
@@ -20,19 +20,34 @@ pub struct Settings<'a> {
     table: toml::Table,
     /// Keys of the same table that were taken out, and that a misspelt key may have meant.
     taken: Vec<&'static str>,
+    /// The values that those keys came to have.
+    recorded: toml::Table,
     key: Key,
     files: Option<FileReader<'a>>,
+    spec: Option<&'a Spec>,
 }
 
 impl<'a> Settings<'a> {
     /// Settings for a run with `seed`.
     pub fn new(table: toml::Table, seed: u64) -> Self {
-        Self { table, taken: Vec::new(), key: Key::new(seed).purpose("structure"), files: None }
+        let (taken, recorded, key) =
+            (Vec::new(), toml::Table::new(), Key::new(seed).purpose("structure"));
+        Self { table, taken, recorded, key, files: None, spec: None }
     }
 
     /// Lets the plug-in read files through `files`, which gets the key and the path that it holds.
     pub fn with_files(self, files: FileReader<'a>) -> Self {
         Self { files: Some(files), ..self }
+    }
+
+    /// Tells a learner about its world.
+    pub fn with_spec(self, spec: Option<&'a Spec>) -> Self {
+        Self { spec, ..self }
+    }
+
+    /// What a learner may know of its world, for defaults that depend on the kind of problem.
+    pub fn spec(&self) -> Result<&'a Spec> {
+        self.spec.ok_or_else(|| Error::Failure("these settings are not for a learner".into()))
     }
 
     /// The key from which to draw a world's fixed structure.
@@ -47,13 +62,25 @@ impl<'a> Settings<'a> {
         value.transpose().map_err(|error| error.under(key))
     }
 
+    /// Notes the value that a key which was [taken](Self::take) came to have.
+    pub fn record(&mut self, key: &str, value: impl Serialize) -> Result<()> {
+        self.recorded.insert(key.to_owned(), toml::Value::try_from(value).map_err(unwritable)?);
+        Ok(())
+    }
+
     /// Reads the table into a struct, which should deny unknown fields.
     pub fn read<T: DeserializeOwned + Serialize>(&mut self) -> Result<T> {
         let settings: T = parse(std::mem::take(&mut self.table).into(), &self.taken)?;
-        // Through text, so that an `f32` is stored as 0.1 and not as 0.10000000149.
-        let text = toml::to_string(&settings).map_err(|cause| Error::Failure(cause.to_string()))?;
-        self.table = toml::from_str(&text).map_err(|cause| Error::Failure(cause.to_string()))?;
+        self.keep(&settings)?;
         Ok(settings)
+    }
+
+    /// Stores `settings` as the resolved ones, for a plug-in that changes what it has read.
+    pub fn keep(&mut self, settings: &impl Serialize) -> Result<()> {
+        // Through text, so that an `f32` is stored as 0.1 and not as 0.10000000149.
+        self.table =
+            toml::from_str(&toml::to_string(settings).map_err(unwritable)?).map_err(unwritable)?;
+        Ok(())
     }
 
     /// The file that `key` names, as its name for messages and its text.
@@ -68,8 +95,12 @@ impl<'a> Settings<'a> {
 
     /// The table, with every default filled in if it has been [read](Self::read).
     pub fn resolved(self) -> toml::Table {
-        self.table
+        self.recorded.into_iter().chain(self.table).collect()
     }
+}
+
+fn unwritable(cause: impl std::fmt::Display) -> Error {
+    Error::Failure(format!("cannot write the settings as TOML: {cause}"))
 }
 
 fn parse<T: DeserializeOwned>(value: toml::Value, taken: &[&str]) -> Result<T> {

@@ -40,7 +40,7 @@ pub(crate) struct Team {
 
 /// An experiment: a world, its agents' learners, and how long to train them.
 pub struct Topology {
-    source: Source,
+    source: Arc<Source>,
     pub(crate) name: String,
     pub(crate) world_name: String,
     pub(crate) environment: Arc<dyn Environment>,
@@ -58,10 +58,14 @@ impl Topology {
     /// Reads the file at `path`. Each of `overrides` has the form `KEY=VALUE`.
     pub fn load(path: &Path, overrides: &[String], registry: &Registry) -> Result<Self> {
         let (source, table) = Source::read(path, overrides)?;
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let reader = Reader { source: &source, registry, seed: 0, inputs: Vec::new() };
-        let finish = reader.read(table).map_err(|error| source.locate(error))?;
-        Ok(finish(source, name))
+        let source = Arc::new(source);
+        let reader =
+            Reader { source: source.clone(), registry, seed: 0, world: None, inputs: Vec::new() };
+        reader.read(table).map_err(|error| source.locate(error))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.source.path
     }
 
     /// Adds the file and the line to an error about a setting.
@@ -75,24 +79,21 @@ impl Topology {
 }
 
 struct Reader<'a> {
-    source: &'a Source,
+    source: Arc<Source>,
     registry: &'a Registry,
     seed: u64,
+    /// Present once it has been read.
+    world: Option<Arc<dyn Environment>>,
     inputs: Vec<(String, String)>,
 }
 
-fn to_value(value: &impl Serialize) -> Result<toml::Value> {
-    toml::Value::try_from(value).map_err(|cause| Error::Failure(cause.to_string()))
-}
-
 impl Reader<'_> {
-    /// Reads the table at `key` with `build`, and replaces it by its resolved form. `build` returns
-    /// its result, and the keys that it took out with their resolved values.
+    /// Reads the table at `key` with `build`, and replaces it by its resolved form.
     fn table<T>(
         &mut self,
         key: &str,
         table: &mut Table,
-        build: impl FnOnce(&mut Settings<'_>) -> Result<(T, Table)>,
+        build: impl FnOnce(&mut Settings<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut copies = Table::new();
         let mut files = |inner: &str, path: &str| {
@@ -104,10 +105,11 @@ impl Reader<'_> {
             self.inputs.push((copy, text.clone()));
             Ok((path.display().to_string(), text))
         };
-        let mut settings = Settings::new(std::mem::take(table), self.seed).with_files(&mut files);
-        let (built, taken) = build(&mut settings).map_err(|error| error.under(key))?;
-        *table = taken;
-        table.extend(settings.resolved());
+        let mut settings = Settings::new(std::mem::take(table), self.seed)
+            .with_files(&mut files)
+            .with_spec(self.world.as_deref().map(Environment::spec));
+        let built = build(&mut settings).map_err(|error| error.under(key))?;
+        *table = settings.resolved();
         table.extend(copies);
         Ok(built)
     }
@@ -121,7 +123,8 @@ impl Reader<'_> {
         self.table(key, table, |settings| {
             let mut section = settings.read()?;
             check(&mut section)?;
-            Ok((section, Table::new()))
+            settings.keep(&section)?;
+            Ok(section)
         })
     }
 
@@ -147,11 +150,9 @@ impl Reader<'_> {
                 )?,
                 None => {}
             }
-            let taken = [("name", to_value(&name)?), ("reward", to_value(&world.spec().reward)?)];
-            Ok((
-                (name, world),
-                taken.map(|(key, value)| (key.to_owned(), value)).into_iter().collect(),
-            ))
+            settings.record("name", &name)?;
+            settings.record("reward", world.spec().reward)?;
+            Ok((name, world))
         })
     }
 
@@ -174,14 +175,11 @@ impl Reader<'_> {
             );
             require(takes_credit || rule == Rule::Local, "credit", cause)?;
             let ownership = ownership.unwrap_or(Ownership::Private);
-            let taken = [
-                ("algorithm", to_value(&algorithm_name)?),
-                ("credit", to_value(&rule)?),
-                ("parameters", to_value(&ownership)?),
-            ];
-            let team = Team { name: name.to_owned(), key, members, algorithm_name, algorithm, rule, ownership };
-            Ok((team, taken.map(|(key, value)| (key.to_owned(), value)).into_iter().collect()))
-        })
+            settings.record("algorithm", &algorithm_name)?;
+settings.record("credit", rule)?;
+settings.record("parameters", ownership)?;
+Ok(Team { name: name.to_owned(), key, members, algorithm_name, algorithm, rule, ownership })
+})
     }
 
     fn teams(&mut self, document: &mut Document, spec: &Spec) -> Result<Vec<Team>> {
@@ -214,8 +212,7 @@ impl Reader<'_> {
         Ok(teams)
     }
 
-    /// The topology, once it is given the source that this reader borrows, and its name.
-    fn read(mut self, table: Table) -> Result<impl FnOnce(Source, String) -> Topology + use<>> {
+    fn read(mut self, table: Table) -> Result<Topology> {
         // Before the other keys, which a later version may have added to.
         let version = table.get("version").and_then(toml::Value::as_integer).unwrap_or(1);
         let cause = format!("this macm reads version {VERSION} of the format, not {version}");
@@ -230,15 +227,16 @@ impl Reader<'_> {
                 merger.check()
             })?;
         let (world_name, environment) = self.world(&mut document.env)?;
+        self.world = Some(environment.clone());
         let agents = environment.spec().agents.len();
         let eval =
             self.section("eval", &mut document.eval, |eval: &mut EvalConfig| eval.resolve(agents))?;
-        document.eval.insert("episodes".into(), to_value(&eval.episodes)?);
         let teams = self.teams(&mut document, environment.spec())?;
         let resolved =
             toml::to_string(&document).map_err(|cause| Error::Failure(cause.to_string()))?;
-        let inputs = self.inputs;
-        Ok(move |source, name| Topology {
+        let Self { source, inputs, .. } = self;
+        let name = source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Topology {
             source,
             name,
             world_name,

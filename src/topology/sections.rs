@@ -77,14 +77,15 @@ impl Default for RunConfig {
 /// A whole number, which may be written as people write budgets, such as 3e6.
 fn count<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<usize, D::Error> {
     match f64::deserialize(deserializer)? {
-        number if number >= 0.0 && number.fract() == 0.0 => Ok(number as usize),
-        number => Err(D::Error::custom(format!("must be a positive whole number, not {number}"))),
+        number if (1.0..=1e15).contains(&number) && number.fract() == 0.0 => Ok(number as usize),
+        number => Err(D::Error::custom(format!(
+            "must be a positive whole number up to 1e15, not {number:?}"
+        ))),
     }
 }
 
 impl RunConfig {
     pub(super) fn check(&self) -> Result<()> {
-        within("steps", self.steps as u64, 1..=1_000_000_000_000_000)?;
         for (key, count) in [("replicas", self.replicas), ("rollout", self.rollout)] {
             require(count > 0, key, "must be at least 1")?;
         }

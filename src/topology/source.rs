@@ -30,7 +30,7 @@ fn read_text(path: &Path, limit: u64) -> std::result::Result<String, String> {
 }
 
 pub(super) struct Source {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     text: String,
     /// The keys that were set on the command line.
     overridden: Vec<String>,

@@ -42,6 +42,7 @@ fn a_fault_in_a_topology_is_named_with_its_line() {
         ),
         ("[run]\nstep = 5", "line 4: run.step: unknown key; did you mean `steps`?"),
         ("[run]\nsteps = 0.5", "line 4: run.steps: must be a positive whole number"),
+        ("[run]\nsteps = 1e300", "line 4: run.steps: must be a positive whole number up to 1e15"),
         ("[run]\nrollout = 0", "line 4: run.rollout: must be at least 1"),
         (
             "reward = 'team'\n[run]\nregions = 2",

@@ -6,13 +6,22 @@
 //! induction would. It is on by default for finite Dec-POMDPs: one reward, discrete observations
 //! and a last step.
 
-use macm_envs::{Domain, Ending, Reward};
+use macm_envs::{Domain, Ending, Reward, Spec};
 
 use super::Config;
 use crate::Shape;
 
 /// The weight that keeps a step close to uniform, given advantages of variance 1.
 const HOLD: f32 = 4.0;
+
+/// The default weight of the barrier, and the default share of the run for the sweep.
+pub(super) fn defaults(spec: &Spec) -> (f32, f32) {
+    let mut observed = spec.agents.iter().flat_map(|agent| &agent.observes);
+    let is_finite = spec.reward == Reward::Team
+        && spec.at_horizon == Ending::Terminated
+        && observed.all(|&id| matches!(spec.variables[id].domain, Domain::Discrete { .. }));
+    if is_finite { (0.03, 0.3) } else { (0.01, 0.0) }
+}
 
 pub(super) struct Barrier {
     base: f32,
@@ -23,12 +32,7 @@ pub(super) struct Barrier {
 impl Barrier {
     /// The barrier when the share `progress` of the run has passed.
     pub(super) fn new(config: &Config, shape: &Shape, progress: f32) -> Self {
-        let is_finite = shape.reward == Reward::Team
-            && shape.at_horizon == Ending::Terminated
-            && shape.observed.iter().all(|domain| matches!(domain, Domain::Discrete { .. }));
-        let (weight, sweep) = if is_finite { (0.03, 0.3) } else { (0.01, 0.0) };
-        let (weight, sweep) =
-            (config.barrier.unwrap_or(weight), config.backward_sweep.unwrap_or(sweep));
+        let (weight, sweep) = (config.barrier.unwrap_or(0.0), config.backward_sweep.unwrap_or(0.0));
         // The front slows down, since earlier steps have longer and noisier futures.
         let released = if progress < sweep { (progress / sweep).cbrt() } else { 1.0 };
         Self { base: weight * (1.0 - progress), front: (1.0 - released) * shape.horizon as f32 }

@@ -15,6 +15,7 @@ use crate::{
     Algorithm, Cadence, Choice, Decisions, Method, Parameters, Shape, Tensor, Trainer, View,
     kernels::{Lane, Matrix, WIDTH, floats, level, log_softmax},
     network::{BLOCK, Network, Workspace},
+    returns::default_gamma,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -28,6 +29,7 @@ struct Config {
     epochs: usize,
     minibatches: usize,
 
+    /// This, `barrier` and `backward_sweep` are filled in from the kind of problem if left out.
     gamma: Option<f32>,
     lambda: f32,
     /// How far the probability ratio may move from 1 before it stops paying.
@@ -74,21 +76,24 @@ impl Default for Config {
 }
 
 pub(crate) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Algorithm>> {
-    let config: Config = settings.read()?;
+    let (mut config, spec): (Config, _) = (settings.read()?, settings.spec()?);
+    let (barrier, backward_sweep) = exploration::defaults(spec);
+    within("gamma", *config.gamma.get_or_insert(default_gamma(spec)), 0.0..=1.0)?;
+    within("barrier", *config.barrier.get_or_insert(barrier), 0.0..=100.0)?;
+    within("backward_sweep", *config.backward_sweep.get_or_insert(backward_sweep), 0.0..=1.0)?;
+    settings.keep(&config)?;
     require((1..=16).contains(&config.hidden.len()), "hidden", "must list from 1 to 16 layers")?;
     config.hidden.iter().try_for_each(|&width| within("hidden", width, 1..=4096))?;
     within("learning_rate", config.learning_rate, 0.0..=1.0)?;
     within("epochs", config.epochs, 1..=1000)?;
     within("minibatches", config.minibatches, 1..=100_000)?;
-    within("gamma", config.gamma.unwrap_or(1.0), 0.0..=1.0)?;
+
     within("lambda", config.lambda, 0.0..=1.0)?;
     within("clip", config.clip, 1e-3..=100.0)?;
     within("value_clip", config.value_clip.unwrap_or(1.0), 1e-3..=1e9)?;
     within("value_weight", config.value_weight, 0.0..=1000.0)?;
     within("entropy", config.entropy, 0.0..=100.0)?;
     within("final_entropy", config.final_entropy, 0.0..=100.0)?;
-    within("barrier", config.barrier.unwrap_or(0.0), 0.0..=100.0)?;
-    within("backward_sweep", config.backward_sweep.unwrap_or(0.0), 0.0..=1.0)?;
     within("max_gradient_norm", config.max_gradient_norm, 1e-6..=1e9)?;
     Ok(Arc::new(config))
 }
@@ -231,7 +236,7 @@ impl Method for Ppo {
     }
 
     fn discounting(&self) -> (f32, f32) {
-        (self.shape.gamma(self.config.gamma), self.config.lambda)
+        (self.config.gamma.unwrap_or(1.0), self.config.lambda)
     }
 
     fn trainer(self: Arc<Self>) -> Box<dyn Trainer> {

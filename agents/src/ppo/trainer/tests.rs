@@ -1,6 +1,6 @@
 //! The hand-written gradient against finite differences of a loss written independently.
 
-use macm_envs::{ActionSpace, Ending, Reward};
+use macm_envs::ActionSpace;
 
 use super::*;
 use crate::{Choice, Decisions, Shape, Tensor, View, kernels::floats, ppo::Config};
@@ -23,10 +23,8 @@ fn ppo(hidden: &[usize]) -> Ppo {
         width: WIDTH_OF_ROW,
         action: ActionSpace::Discrete(CHOICES),
         is_masked: true,
-        discount: None,
+
         horizon: 1,
-        at_horizon: Ending::Terminated,
-        reward: Reward::PerAgent,
     };
     Ppo::new(config, shape).unwrap()
 }
