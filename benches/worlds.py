@@ -1,4 +1,4 @@
-"""Causal credit beside team and local credit, with the same defaults, on the other worlds.
+"""Causal credit beside team and local credit, with the same settings, on the other worlds.
 
 Usage: worlds.py [CASE...]
 """
