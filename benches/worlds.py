@@ -10,7 +10,7 @@ from harness import SEEDS, Targets, runs, spread
 
 CASES = {
     "traffic-2x2": ("traffic-grid", "eval.episodes=2000"),
-    "traffic-8x8": ("traffic-grid", "env.rows=8 env.columns=8 run.steps=500000 eval.episodes=200"),
+    "traffic-8x8": ("traffic-grid", "env.rows=8 env.columns=8 run.steps=300000 eval.episodes=200"),
     "sysadmin": ("sysadmin", "eval.episodes=2000"),
     "firefighting": ("firefighting", "eval.episodes=20000"),
 }

@@ -44,6 +44,30 @@ pub fn advantages(errors: &[f32], endings: &[Ending], replicas: usize, decay: f3
     advantages
 }
 
+/// n-step advantages: A(t) = δ(t) + γ·δ(t + 1) + … over at most `steps` steps within an episode.
+pub fn windowed_advantages(
+    errors: &[f32],
+    endings: &[Ending],
+    replicas: usize,
+    gamma: f32,
+    steps: usize,
+) -> Vec<f32> {
+    assert_eq!(errors.len(), endings.len());
+    let carried: Vec<f32> = endings
+        .iter()
+        .map(|&ending| if ending == Ending::Continues { gamma } else { 0.0 })
+        .collect();
+    let (mut advantages, mut shorter) = (errors.to_vec(), errors.to_vec());
+    for _ in 1..steps {
+        std::mem::swap(&mut advantages, &mut shorter);
+        let terms = errors.iter().zip(&carried).zip(&shorter[replicas..]);
+        for (advantage, ((error, carried), next)) in advantages.iter_mut().zip(terms) {
+            *advantage = error + carried * next;
+        }
+    }
+    advantages
+}
+
 /// The mean and the variance.
 pub fn moments(values: impl Iterator<Item = f32>) -> (f32, f32) {
     let (mut count, mut sum, mut squares) = (0.0, 0.0, 0.0);
@@ -70,6 +94,16 @@ mod tests {
             td_errors(&[1.0; 6], &values, &endings, [(1, 10.0), (4, 20.0)].into_iter(), 2, 0.5);
         assert_eq!(errors, [-1.0, 4.0, 0.0, 0.0, 5.0, -5.0]);
         assert_eq!(advantages(&errors, &endings, 2, 0.25), [-1.0, 4.0, 1.25, -1.25, 5.0, -5.0]);
+    }
+
+    #[test]
+    fn a_window_stops_at_its_length_and_at_the_end_of_an_episode() {
+        let (errors, endings) =
+            ([1.0, 2.0, 4.0, 8.0, 16.0], [Continues, Continues, Terminated, Continues, Truncated]);
+        let windowed = |steps| windowed_advantages(&errors, &endings, 1, 0.5, steps);
+        assert_eq!(windowed(1), errors);
+        assert_eq!(windowed(2), [2.0, 4.0, 4.0, 16.0, 16.0]);
+        assert_eq!(windowed(9), advantages(&errors, &endings, 1, 0.5));
     }
 
     proptest! {

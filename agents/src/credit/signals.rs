@@ -13,12 +13,14 @@ use super::{
 use crate::{
     Experience, Lesson, Shape,
     kernels::{Lane, dot, floats, floats_mut, lanes, total, zeros},
-    returns::moments,
+    returns::{moments, windowed_advantages},
 };
 
-/// The λ of the long advantage. A thinly spread effect barely moves what any one critic sees, so it
-/// has to be read from the rewards themselves.
-const LONG_LAMBDA: f32 = 0.95;
+/// The steps of the long advantage. A thinly spread effect barely moves what any one critic sees, so
+/// it has to be read from the rewards themselves, undiminished by λ.
+const LONG_STEPS: usize = 8;
+/// With fewer replicas than this, their mean is too noisy a baseline.
+const REPLICAS_FOR_BASELINE: usize = 8;
 /// Wider contexts are projected down, so that an agent has about this many probes at most.
 const MAX_PROBES: usize = 32;
 /// Contexts are cut off at this many standard deviations, so that no one sample decides a test.
@@ -34,6 +36,21 @@ pub struct Signals {
     pub(super) long_advantages: Vec<f32>,
     /// Present if the agent's own credit is causal.
     pub(super) trial: Option<Trial>,
+}
+
+/// What all replicas have in common at a step, such as the start of an episode, would add up over
+/// the team. So each is compared with the mean of the others, which its actions cannot affect.
+fn long_advantages(experience: &Experience, errors: &[f32], gamma: f32) -> Vec<f32> {
+    let replicas = experience.replicas;
+    let mut advantages =
+        windowed_advantages(errors, &experience.endings, replicas, gamma, LONG_STEPS);
+    if replicas >= REPLICAS_FOR_BASELINE {
+        for step in advantages.chunks_mut(replicas) {
+            let (sum, others): (f32, _) = (step.iter().sum(), (replicas - 1) as f32);
+            step.iter_mut().for_each(|own| *own -= (sum - *own) / others);
+        }
+    }
+    advantages
 }
 
 /// One over the typical spread of the agents' advantages.
@@ -124,8 +141,7 @@ impl Probing {
         let probes = self.probes(experience);
         // Probes have mean zero whatever came before, so this leaves other agents' effects as they are.
         probes.remove_from(&mut errors);
-        let long_advantages =
-            is_searched.then(|| experience.advantages(&errors, gamma * LONG_LAMBDA));
+        let long_advantages = is_searched.then(|| long_advantages(experience, &errors, gamma));
         let trial = (rule == Rule::Causal).then(|| {
             let own = centred(&lesson.advantages, 1.0);
             let own_sums = probes.rows().map(|probe| dot(probe, &own)).collect();
