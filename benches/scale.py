@@ -1,13 +1,13 @@
-"""Time and memory per agent as teams grow, on all cores, with default settings."""
+"""Time and memory per agent as teams grow, on all cores, with the default network."""
 
 from harness import run
 
 # The topology, its size, and steps enough to get past the warm-up.
 CASES = [
-    ("traffic-grid", "env.rows=2 env.columns=2", 1_000_000),
-    ("traffic-grid", "env.rows=10 env.columns=10", 50_000),
-    ("traffic-grid", "env.rows=32 env.columns=32", 25_000),
-    ("traffic-grid", "env.rows=100 env.columns=100", 10_000),
+    ("traffic-grid", "env.rows=2 env.columns=2 learner.hidden=[32]", 1_000_000),
+    ("traffic-grid", "env.rows=10 env.columns=10 learner.hidden=[32]", 50_000),
+    ("traffic-grid", "env.rows=32 env.columns=32 learner.hidden=[32]", 25_000),
+    ("traffic-grid", "env.rows=100 env.columns=100 learner.hidden=[32]", 10_000),
     ("pollution", "env.agents=16", 500_000),
     ("pollution", "env.agents=256", 50_000),
     ("pollution", "env.agents=2560", 50_000),
