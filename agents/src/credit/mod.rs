@@ -6,8 +6,8 @@
 //!
 //! An agent draws its action with known odds, so each step is a small randomised trial: the residual
 //! (action taken − its probability) is uncorrelated with everything that the action does not cause.
-//! [`signals`] builds the residuals, [`pairs`] tests them against every other agent's advantage, and
-//! [`remainder`] picks up effects that are spread too thinly for any one pair to show.
+//! `signals` builds the residuals, `pairs` tests them against every other agent's advantage, and
+//! `remainder` picks up effects that are spread too thinly for any one pair to show.
 
 mod pairs;
 mod regressors;
