@@ -71,6 +71,31 @@ fn the_bundled_model_and_its_rows_give_one_effect() {
 }
 
 #[test]
+fn two_sites_answer_what_neither_can_alone() {
+    let (sandbox, plant) = (Sandbox::new(), include_str!("../../configs/models/plant.toml"));
+    sandbox.write("plant.toml", plant);
+    sandbox.json("sample plant.toml --rows 5000 --seed 1 --hide harvest --out house.csv");
+    sandbox.json("sample plant.toml --rows 5000 --seed 2 --hide heater,watering,temperature --out market.csv");
+    let merged = sandbox.json("merge market.csv house.csv --do=watering=8 --versus=watering=3 --outcome harvest --out g.dot");
+    assert!(merged["edges"].as_array().unwrap().iter().all(|edge| edge["status"] == "settled"));
+    assert_eq!(sandbox.json("compare plant.toml g.dot")["shd"], 0);
+    assert!((number(&merged["effect"]["estimate"]) - 5.0 * 3.0 * 0.2 * 2.0).abs() < 0.2);
+    sandbox.refuses("merge market.csv house.csv --ignore harvets", "did you mean `harvest`?");
+    sandbox.refuses(
+        "merge market.csv house.csv --ignore sun,moisture --categorical nothing",
+        "no column `nothing`",
+    );
+    sandbox.write(
+        "other.csv",
+        &sandbox.read("market.csv").replacen("sun,moisture,growth,harvest", "a,b,c,d", 1),
+    );
+    sandbox.refuses(
+        "merge market.csv house.csv other.csv",
+        "other.csv has no usable column in common",
+    );
+}
+
+#[test]
 fn a_graph_can_be_typed_in_place() {
     let sandbox = Sandbox::new();
     let answer = sandbox.json("identify X->M->Y;X<->Y --do X --outcome Y");

@@ -41,7 +41,7 @@ fn possible_separators(pattern: &Pattern, node: usize, partner: usize) -> Vec<us
 /// Such an edge looks confounded. So does a further edge at each end, to a cause of the other end, and
 /// those two causes are not adjacent (Claassen, Mooij and Heskes). Few edges look so, and the others are
 /// spared the search and its chance of error.
-fn separate_distant(skeleton: &mut Skeleton<'_>, constraints: &Constraints) -> bool {
+pub(super) fn separate_distant(skeleton: &mut Skeleton<'_>, constraints: &Constraints) -> bool {
     let pattern = with_colliders(skeleton.pattern(Mark::Circle), &|one, other, middles| {
         skeleton.collisions(one, other, middles, skeleton.testing.alpha)
     });

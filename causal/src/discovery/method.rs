@@ -8,7 +8,7 @@ use serde::{
 };
 
 use super::{
-    Constraints, Testing, fci, ges, lagged, lingam, order_search, pc,
+    Constraints, Local, Testing, fci, ges, lagged, lingam, order_search, pc,
     redundancy::{self, Repeat},
 };
 use crate::{
@@ -213,6 +213,21 @@ impl Method {
             Summary::Mixed(score) => Box::new(score),
             Summary::Kernel(_) => return refuse("the kernel test has no score"),
         })
+    }
+
+    /// Searches the `columns` of a site, which may lack some of their causes.
+    pub(super) fn local(self, columns: &[Column], summary: Summary) -> Result<Local> {
+        let free = Constraints::none(columns.len());
+        let search = || {
+            Ok(order_search(
+                &*self.score(self.summarise(columns)?, columns)?,
+                &free,
+                self.effort,
+                self.seed,
+            ))
+        };
+        let best = self.is_scored().then(search).transpose()?;
+        Ok(Local::new(&*self.test(summary), self.testing, best.as_ref()))
     }
 
     /// Searches `columns`, whose `summary` this is. `regimes` has the rows to use for the variables with

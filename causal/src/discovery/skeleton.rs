@@ -22,7 +22,7 @@ pub(super) struct Skeleton<'a> {
     /// Each node's neighbours, in ascending order.
     pub(super) adjacent: Vec<Vec<usize>>,
     /// By the pair with its lower node first. A pair that is not here needs no set.
-    separators: FxHashMap<(usize, usize), Vec<usize>>,
+    pub(super) separators: FxHashMap<(usize, usize), Vec<usize>>,
     /// The edges for which the budget ran out.
     pub(super) unfinished: std::collections::BTreeSet<(usize, usize)>,
     /// Whether a node may be among those given.

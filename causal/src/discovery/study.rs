@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{
-    Algorithm, Constraints, Options, Statistic, lagged,
-    method::{Method, Outcome},
+    Algorithm, Constraints, Local, Options, Statistic, lagged,
+    method::{Method, Outcome, Summary},
 };
 use crate::{
     Class, Edge, EdgeKind, Error, Graph, Result,
@@ -187,22 +187,32 @@ impl Study {
         }
     }
 
+    /// Leaves out the columns that repeat others, and summarises the rest.
+    fn pruned(&mut self) -> Result<Summary> {
+        let summary = self.method.summarise(&self.table.columns)?;
+        let repeats = summary.repeats(&self.table.columns);
+        if repeats.is_empty() {
+            return Ok(summary);
+        }
+        let reason = |(place, sources)| {
+            (place, format!("it is collinear with {}", list(&self.table.names, sources)))
+        };
+        self.leave_out(repeats.into_iter().map(reason).collect())?;
+        self.method.summarise(&self.table.columns)
+    }
+
+    /// The columns that are used, and what they say as one site among several.
+    pub(crate) fn into_local(mut self) -> Result<(Table, Local, Account)> {
+        let summary = self.pruned()?;
+        let local = self.method.local(&self.table.columns, summary)?;
+        Ok((self.table, local, self.account))
+    }
+
     /// Leaves out the columns that repeat others, and searches.
     pub fn search(&mut self) -> Result<Discovery> {
-        let mut summary = self.method.summarise(&self.table.columns)?;
-        let repeats = summary.repeats(&self.table.columns);
-        let is_stale = !repeats.is_empty();
-        if is_stale {
-            let reason = |(place, sources)| {
-                (place, format!("it is collinear with {}", list(&self.table.names, sources)))
-            };
-            self.leave_out(repeats.into_iter().map(reason).collect())?;
-        }
-        let windows = self.windows()?;
+        let (summary, windows) = (self.pruned()?, self.windows()?);
         let columns = windows.as_ref().unwrap_or(&self.table.columns);
-        if is_stale || windows.is_some() {
-            summary = self.method.summarise(columns)?;
-        }
+        let summary = if windows.is_some() { self.method.summarise(columns)? } else { summary };
         let outcome = self.method.run(
             columns,
             summary,

@@ -29,11 +29,11 @@ fn at_most(strata: &[Shares], end: usize, is_binary: bool) -> f64 {
 
 fn with_instrument(data: &Data, instrument: Option<(&[u8], usize)>) -> Result<[Estimate; 2]> {
     let (groups, [low, high], levels) =
-        (Groups::new(data.outcomes.len()), data.range(), instrument.map_or(1, |own| own.1));
+        (Groups::new(&data.sources), data.range(), instrument.map_or(1, |own| own.1));
     let is_binary = matches!(data.arms[0][..], [(node, _)] if data.column(node).levels().is_some_and(|own| own.1 == 2));
     // By arm, level and group.
     let mut counts = vec![vec![vec![Shares::default(); groups.count]; levels]; data.arms.len()];
-    for (row, &group) in groups.of_row.iter().enumerate() {
+    for (row, &group) in groups.of_row[0].iter().enumerate() {
         let (upper, level) = (
             if high > low { (data.outcomes[row] - low) / (high - low) } else { 0.0 },
             instrument.map_or(0, |own| own.0[row].into()),

@@ -1,17 +1,66 @@
 //! The columns and values of one query, by the numbers of a graph's nodes.
 
-use std::collections::BTreeMap;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use itertools::Itertools;
 
 use super::{Outcome, Query, Setting, level};
-use crate::{Result, error::refuse, table::Column};
+use crate::{Result, error::refuse, identification::Algebra, table::Column};
+
+/// Columns of one length.
+pub(crate) type Source = BTreeMap<usize, Column>;
+
+pub(super) fn rows(source: &Source) -> usize {
+    source.values().next().map_or(0, Column::rows)
+}
+
+fn column(sources: &[Source], node: usize) -> &Column {
+    sources
+        .iter()
+        .find_map(|source| source.get(&node))
+        .expect("each node that is needed has a column")
+}
+
+/// The same algebra for each source. A probability comes from the first that has all its variables.
+pub(super) struct Several<'a, A>(pub(super) &'a [Source], pub(super) Vec<A>);
+
+impl<A: Algebra> Several<'_, A> {
+    fn holder(&self, variables: &BTreeSet<usize>) -> &A {
+        let place =
+            self.0.iter().position(|source| variables.iter().all(|node| source.contains_key(node)));
+        &self.1[place.expect("the estimand was made for these sources")]
+    }
+}
+
+impl<A: Algebra> Algebra for Several<'_, A> {
+    type Value = A::Value;
+
+    fn joint(&self, variables: &BTreeSet<usize>) -> Result<A::Value> {
+        self.holder(variables).joint(variables)
+    }
+
+    fn conditional(&self, of: &BTreeSet<usize>, given: &BTreeSet<usize>) -> Result<A::Value> {
+        self.holder(&(of | given)).conditional(of, given)
+    }
+
+    fn combine(&self, left: A::Value, right: A::Value, divides: bool) -> Result<A::Value> {
+        self.1[0].combine(left, right, divides)
+    }
+
+    fn sum(&self, value: A::Value, variable: usize) -> A::Value {
+        self.1[0].sum(value, variable)
+    }
+}
 
 pub(super) struct Data<'a> {
     pub(super) names: &'a [String],
-    columns: BTreeMap<usize, Column>,
+    /// One table, or those of several sites with the longest first.
+    pub(super) sources: Vec<Source>,
     pub(super) outcome: Outcome,
-    /// Its score in each row.
+    /// Its score in each row that has it.
     pub(super) outcomes: Vec<f64>,
     /// The intervention, and then its baseline if it has one.
     pub(super) arms: Vec<Vec<(usize, f64)>>,
@@ -21,13 +70,15 @@ pub(super) struct Data<'a> {
 impl<'a> Data<'a> {
     pub(super) fn new(
         names: &'a [String],
-        columns: BTreeMap<usize, Column>,
+        mut sources: Vec<Source>,
         query: &Query,
     ) -> Result<Self> {
-        let outcome = query.outcome(names, |node| columns[&node].labels())?;
+        sources.retain(|source| !source.is_empty());
+        sources.sort_by_key(|source| Reverse(rows(source)));
+        let outcome = query.outcome(names, |node| column(&sources, node).labels())?;
         let values = |settings: &Vec<Setting>| {
             let value = |(node, text): (usize, &str)| {
-                Ok((node, level(&names[node], columns[&node].labels(), text)?))
+                Ok((node, level(&names[node], column(&sources, node).labels(), text)?))
             };
             Setting::numbered(settings, names)?.into_iter().map(value).collect::<Result<Vec<_>>>()
         };
@@ -36,19 +87,17 @@ impl<'a> Data<'a> {
             .filter(|arm| !arm.is_empty())
             .map(values)
             .try_collect()?;
-        let (given, outcomes) = (
+        let (given, seen) = (
             values(&query.given)?,
-            columns[&outcome.variable]
-                .numbers()
-                .iter()
-                .map(|&value| outcome.score(value))
-                .collect(),
+            sources.iter().filter_map(|source| source.get(&outcome.variable)),
         );
-        Ok(Self { names, columns, outcome, outcomes, arms, given })
+        let outcomes =
+            seen.flat_map(|own| (0..own.rows()).map(|row| outcome.score(own.value(row)))).collect();
+        Ok(Self { names, sources, outcome, outcomes, arms, given })
     }
 
     pub(super) fn column(&self, node: usize) -> &Column {
-        &self.columns[&node]
+        column(&self.sources, node)
     }
 
     /// The least and the greatest outcome. An event that never happened still could.
@@ -85,11 +134,12 @@ impl<'a> Data<'a> {
     pub(super) fn select(&self, rows: &[usize]) -> Self {
         Self {
             names: self.names,
-            columns: self
-                .columns
-                .iter()
-                .map(|(&node, column)| (node, column.select(rows.iter().copied())))
-                .collect(),
+            sources: vec![
+                self.sources[0]
+                    .iter()
+                    .map(|(&node, column)| (node, column.select(rows.iter().copied())))
+                    .collect(),
+            ],
             outcome: self.outcome.clone(),
             outcomes: rows.iter().map(|&row| self.outcomes[row]).collect(),
             arms: self.arms.clone(),

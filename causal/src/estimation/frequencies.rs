@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Data, Estimate, jackknife::Groups};
+use super::{
+    Data, Estimate,
+    data::{Several, Source},
+    jackknife::Groups,
+};
 use crate::{
     Result,
     error::refuse,
@@ -109,12 +113,41 @@ pub(super) fn suffice(data: &Data, formula: &Estimand) -> bool {
     })
 }
 
+/// How often each combination of levels occurs in each group of rows. A numeric outcome counts partly as
+/// its least value and partly as its greatest, which keeps all means.
+fn tally(
+    data: &Data,
+    source: &Source,
+    groups: &[usize],
+    count: usize,
+) -> IndexMap<Vec<u8>, Vec<f64>> {
+    let (outcome, [low, high]) = (data.outcome.variable, data.range());
+    let (mut codes, mut counts) = (vec![0; data.names.len()], IndexMap::<Vec<u8>, Vec<f64>>::new());
+    let numeric = source.get(&outcome).filter(|column| column.levels().is_none());
+    for (row, &group) in groups.iter().enumerate() {
+        source
+            .iter()
+            .for_each(|(&node, column)| codes[node] = column.levels().map_or(0, |own| own.0[row]));
+        let upper = numeric
+            .filter(|_| high > low)
+            .map_or(0.0, |own| (data.outcome.score(own.value(row)) - low) / (high - low));
+        for (code, weight) in
+            [(codes[outcome], 1.0 - upper), (1, upper)].into_iter().filter(|part| part.1 > 0.0)
+        {
+            codes[outcome] = code;
+            let place = counts
+                .get_index_of(&codes)
+                .unwrap_or_else(|| counts.insert_full(codes.clone(), vec![0.0; count]).0);
+            counts[place][group] += weight;
+        }
+    }
+    counts
+}
+
 pub(super) fn plugged_in(data: &Data, formula: &Estimand) -> Result<Estimate> {
     let (outcome, variables, [low, high]) =
         (data.outcome.variable, formula.variables(), data.range());
-    let (groups, mut counts) =
-        (Groups::new(data.outcomes.len()), IndexMap::<Vec<u8>, Vec<f64>>::new());
-    // A numeric outcome counts partly as its least value and partly as its greatest, which keeps all means.
+    let groups = Groups::new(&data.sources);
     let scores = data.column(outcome).levels().map_or(vec![low, high], |own| {
         (0..own.1).map(|level| data.outcome.score(level as f64)).collect()
     });
@@ -122,39 +155,33 @@ pub(super) fn plugged_in(data: &Data, formula: &Estimand) -> Result<Estimate> {
     variables
         .iter()
         .for_each(|&node| levels[node] = data.column(node).levels().map_or(2, |own| own.1));
-    let mut codes = vec![0; levels.len()];
-    for (row, &group) in groups.of_row.iter().enumerate() {
-        variables.iter().for_each(|&node| codes[node] = data.column(node).value(row) as u8);
-        let upper = if high > low { (data.outcomes[row] - low) / (high - low) } else { 0.0 };
-        let parts = if data.column(outcome).levels().is_some() {
-            &[(codes[outcome], 1.0)][..]
-        } else {
-            &[(0, 1.0 - upper), (1, upper)]
-        };
-        for &(code, weight) in parts {
-            codes[outcome] = code;
-            let place = counts
-                .get_index_of(&codes)
-                .unwrap_or_else(|| counts.insert_full(codes.clone(), vec![0.0; groups.count]).0);
-            counts[place][group] += weight;
-        }
-    }
+    let tallies = data
+        .sources
+        .iter()
+        .zip(&groups.of_row)
+        .map(|(source, own)| tally(data, source, own, groups.count))
+        .collect_vec();
     // The difference between the arms, and the probability that is lost where a stratum is empty.
     let evaluate = |skipped: Option<usize>| {
-        let rows = groups.of_row.iter().filter(|&&group| Some(group) != skipped).count() as f64;
-        let share = |counts: &[f64]| {
+        let kept = |counts: &[f64]| {
             counts
                 .iter()
                 .enumerate()
                 .filter(|own| Some(own.0) != skipped)
                 .map(|own| own.1)
                 .sum::<f64>()
-                / rows
         };
-        let table = formula.evaluate(&Frequencies {
-            levels: &levels,
-            cells: counts.iter().map(|(codes, counts)| (&codes[..], share(counts))).collect(),
-        })?;
+        let frequencies = tallies.iter().map(|tally| {
+            let rows: f64 = tally.values().map(|counts| kept(counts)).sum();
+            Frequencies {
+                levels: &levels,
+                cells: tally
+                    .iter()
+                    .map(|(codes, counts)| (&codes[..], kept(counts) / rows))
+                    .collect(),
+            }
+        });
+        let table = formula.evaluate(&Several(&data.sources, frequencies.collect()))?;
         let (mut mean, mut lost) = (0.0, 0.0);
         for (arm, sign) in data.arms.iter().zip([1.0, -1.0]) {
             let chance = |level: usize| {

@@ -3,22 +3,29 @@
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::Estimate;
+use super::{
+    Estimate,
+    data::{Source, rows},
+};
 use crate::{Result, draws::stream};
 
 const MAX_GROUPS: usize = 64;
 
 pub(super) struct Groups {
     pub(super) count: usize,
-    pub(super) of_row: Vec<usize>,
+    /// For each source.
+    pub(super) of_row: Vec<Vec<usize>>,
 }
 
 impl Groups {
-    pub(super) fn new(rows: usize) -> Self {
-        let count = rows.min(MAX_GROUPS);
-        let mut of_row: Vec<usize> = (0..rows).map(|row| row % count).collect();
-        of_row.shuffle(&mut stream(0, 0));
-        Self { count, of_row }
+    pub(super) fn new(sources: &[Source]) -> Self {
+        let count = sources.iter().map(rows).fold(MAX_GROUPS, usize::min);
+        let of_row = |(place, source)| {
+            let mut groups: Vec<usize> = (0..rows(source)).map(|row| row % count).collect();
+            groups.shuffle(&mut stream(0, place));
+            groups
+        };
+        Self { count, of_row: sources.iter().enumerate().map(of_row).collect() }
     }
 
     /// `statistic` takes the group to leave out.

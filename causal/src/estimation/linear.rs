@@ -6,7 +6,12 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use nalgebra::{DMatrix, DVector};
 
-use super::{Data, Estimate, jackknife::Groups, query::numbers};
+use super::{
+    Data, Estimate,
+    data::{Several, Source},
+    jackknife::Groups,
+    query::numbers,
+};
 use crate::{
     Error, Result,
     error::refuse,
@@ -14,24 +19,29 @@ use crate::{
     table::Column,
 };
 
-struct Covariances<'a> {
+struct Moments<'a> {
     /// In ascending order.
     variables: &'a [usize],
+    /// The means of their products, with a constant 1 as the last of them.
     values: DMatrix<f64>,
 }
 
-impl Covariances<'_> {
+impl Moments<'_> {
     fn place(&self, variable: usize) -> usize {
         self.variables.partition_point(|&other| other < variable)
     }
 }
 
-impl Algebra for Covariances<'_> {
-    /// The quadratic form around the means.
+impl Algebra for Moments<'_> {
+    /// The quadratic form in the variables and the constant.
     type Value = DMatrix<f64>;
 
     fn joint(&self, variables: &BTreeSet<usize>) -> Result<DMatrix<f64>> {
-        let places = variables.iter().map(|&variable| self.place(variable)).collect_vec();
+        let places = variables
+            .iter()
+            .map(|&variable| self.place(variable))
+            .chain([self.variables.len()])
+            .collect_vec();
         let own = self.values.select_rows(&places).select_columns(&places);
         let precision = own
             .cholesky()
@@ -75,40 +85,45 @@ pub(super) fn linear(data: &Data, formula: &Estimand) -> Result<Estimate> {
         true => data.outcome.score(value),
         false => scales[place].get(value as usize).copied().unwrap_or(value),
     };
-    // Each row is measured from the first, and ends in a 1, so that its square holds all the sums.
-    let (size, groups) = (variables.len(), Groups::new(data.outcomes.len()));
-    let row = |row: usize| {
-        DVector::from_fn(size + 1, |place, _| {
-            variables
-                .get(place)
-                .map_or(f64::from(row > 0), |&node| number(place, data.column(node).value(row)))
-        })
+    // Values are measured from one of their own, which keeps the sums of their products exact.
+    let (size, groups) = (variables.len(), Groups::new(&data.sources));
+    let origin =
+        (0..size).map(|place| number(place, data.column(variables[place]).value(0))).collect_vec();
+    let sums = |(source, of_row): (&Source, &Vec<usize>)| {
+        let columns = variables
+            .iter()
+            .enumerate()
+            .filter_map(|(place, node)| Some((place, source.get(node)?)))
+            .collect_vec();
+        let (mut own, mut sums) = (
+            DVector::from_fn(size + 1, |place, _| f64::from(place == size)),
+            vec![DMatrix::zeros(size + 1, size + 1); groups.count],
+        );
+        for (row, &group) in of_row.iter().enumerate() {
+            columns.iter().for_each(|&(place, column)| {
+                own[place] = number(place, column.value(row)) - origin[place]
+            });
+            sums[group].ger(1.0, &own, &own, 1.0);
+        }
+        (sums.iter().sum::<DMatrix<f64>>(), sums)
     };
-    let (origin, mut sums) = (row(0), vec![DMatrix::zeros(size + 1, size + 1); groups.count]);
-    for (place, &group) in groups.of_row.iter().enumerate() {
-        let mut own = row(place) - &origin;
-        own[size] = 1.0;
-        sums[group].ger(1.0, &own, &own, 1.0);
-    }
-    let total: DMatrix<f64> = sums.iter().sum();
+    let sums = data.sources.iter().zip(&groups.of_row).map(sums).collect_vec();
     let estimate = groups.estimate(|skipped| {
-        let mut moments = skipped.map_or(total.clone(), |group| &total - &sums[group]);
-        moments /= moments[(size, size)];
-        let covariances = Covariances {
-            variables: &variables,
-            values: &moments - moments.column(size) * moments.row(size),
-        };
-        let (form, outcome) =
-            (formula.evaluate(&covariances)?, covariances.place(data.outcome.variable));
-        let mean = |place: usize| origin[place] + moments[(place, size)];
-        let shift = |&(node, value): &(usize, f64)| {
-            variables
-                .binary_search(&node)
-                .map_or(0.0, |place| form[(outcome, place)] * (number(place, value) - mean(place)))
+        let moments = sums.iter().map(|(total, parts)| {
+            let kept = skipped.map_or(total.clone(), |group| total - &parts[group]);
+            Moments { variables: &variables, values: &kept / kept[(size, size)] }
+        });
+        let form = formula.evaluate(&Several(&data.sources, moments.collect()))?;
+        let outcome = variables.partition_point(|&node| node < data.outcome.variable);
+        let pull = |&(node, value): &(usize, f64)| {
+            variables.binary_search(&node).map_or(0.0, |place| {
+                form[(outcome, place)] * (number(place, value) - origin[place])
+            })
         };
         let under = |arm: &Vec<(usize, f64)>| {
-            mean(outcome)
-                - arm.iter().chain(&data.given).map(shift).sum::<f64>() / form[(outcome, outcome)]
+            origin[outcome]
+                - (form[(outcome, size)] + arm.iter().chain(&data.given).map(pull).sum::<f64>())
+                    / form[(outcome, outcome)]
         };
         Ok(data.arms.iter().zip([1.0, -1.0]).map(|(arm, sign)| sign * under(arm)).sum())
     })?;

@@ -20,11 +20,11 @@ pub use searching::effect_by_search;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use self::data::{Data, extremes};
+use self::data::{Data, Source, extremes};
 use crate::{
     Graph, Result,
     error::{find, refuse},
-    identification::{Answer, Criterion, Question, identify, instruments},
+    identification::{Answer, Criterion, Estimand, Question, identify, instruments},
     table::{Selection, Sheet},
 };
 
@@ -223,8 +223,11 @@ pub fn effect(sheet: Sheet, graph: &Graph, query: &Query, selection: &Selection)
     let node = |name: &String| {
         needed[only.iter().position(|other| other == name).expect("it was asked for")]
     };
-    let data =
-        Data::new(&graph.nodes, table.names.iter().map(node).zip(table.columns).collect(), query)?;
+    let data = Data::new(
+        &graph.nodes,
+        vec![table.names.iter().map(node).zip(table.columns).collect()],
+        query,
+    )?;
     let effect = data.effect(&answer, &instruments)?;
     let notes = [account.notes, notes, data.extrapolations().collect(), effect.notes].concat();
     Ok(Effect {
@@ -234,4 +237,27 @@ pub fn effect(sheet: Sheet, graph: &Graph, query: &Query, selection: &Selection)
         notes,
         ..effect
     })
+}
+
+/// The same from several tables, by an estimand with its text. Without one there is a reason.
+pub(crate) fn across_sites(
+    names: &[String],
+    sources: Vec<Source>,
+    query: &Query,
+    found: std::result::Result<(String, Estimand), String>,
+) -> Result<Effect> {
+    let data = Data::new(names, sources, query)?;
+    let effect = match found {
+        Ok((text, formula)) => data.effect(
+            &Answer {
+                identifiable: Some(true),
+                estimand: Some(text),
+                formula: Some(formula),
+                ..Answer::default()
+            },
+            &[],
+        )?,
+        Err(reason) => Effect { reason: Some(reason), ..Effect::default() },
+    };
+    Ok(Effect { query: query.describe(&data.outcome), ..effect })
 }

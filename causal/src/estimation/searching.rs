@@ -47,11 +47,12 @@ pub fn effect_by_search(sheet: Sheet, query: &Query, options: &Options) -> Resul
     let (own, others) = (estimands(&found.graph)?, study.resample(RESAMPLES, || ())?);
     let answers: Vec<_> = others.iter().map(estimands).try_collect()?;
     let differing = answers.iter().zip(&others).filter(|other| *other.0 != own).collect_vec();
-    let intervals: Vec<_> = differing
+    let interval = |graph: &Graph| within(graph).ok()?.interval;
+    let intervals = differing
         .iter()
         .unique_by(|other| other.0)
-        .map(|other| Ok((other.0, within(other.1)?.interval)))
-        .try_collect()?;
+        .map(|other| (other.0, interval(other.1)))
+        .collect_vec();
     if let Some([low, high]) = &mut result.interval {
         let ends = |side: usize| {
             differing

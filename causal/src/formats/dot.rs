@@ -136,10 +136,7 @@ impl Parser<'_> {
             if self.scanner.eat("=") {
                 let value = self.value()?;
                 if chain[0] == ["class"] {
-                    self.builder.graph.class = [("cpdag", Class::Cpdag), ("pag", Class::Pag)]
-                        .into_iter()
-                        .find(|class| class.0 == value)
-                        .map(|class| class.1);
+                    self.builder.graph.class = Class::of(&value);
                 }
                 continue;
             }
@@ -202,8 +199,8 @@ fn body(
     style: impl Fn(&Edge) -> (&'static str, Vec<String>),
 ) -> String {
     let mut text = String::new();
-    if graph.class == Some(Class::Cpdag) {
-        text += "  class=\"cpdag\"\n";
+    if let Some(class) = graph.class {
+        let _ = writeln!(text, "  class=\"{}\"", class.name());
     }
     for node in &graph.nodes {
         let _ = writeln!(
@@ -245,8 +242,7 @@ pub(super) fn write_dot(graph: &Graph) -> String {
         let label = edge.lag.filter(|&lag| lag > 0).map(|lag| format!("label=\"lag {lag}\""));
         ("->", marks.map(String::from).into_iter().chain(label).collect())
     };
-    let class = if graph.class == Some(Class::Pag) { "  class=\"pag\"\n" } else { "" };
-    format!("digraph {{\n{class}{}}}\n", body(graph, " [latent=true, style=dashed]", style))
+    format!("digraph {{\n{}}}\n", body(graph, " [latent=true, style=dashed]", style))
 }
 
 pub(super) fn write_dagitty(graph: &Graph) -> String {

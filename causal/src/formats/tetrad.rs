@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Builder, marks};
-use crate::{Edge, Error, Graph, Result, error::refuse};
+use crate::{Class, Edge, Error, Graph, Result, error::refuse};
 
 pub(super) fn is_heading(line: &str) -> bool {
     line.trim().get(..6).is_some_and(|start| start.eq_ignore_ascii_case("graph "))
@@ -56,11 +56,8 @@ pub(super) fn parse(text: &str) -> Result<Graph> {
             // Lists of triples may follow the edges.
             "graph edges:" if line.ends_with(':') => section.clear(),
             "graph edges:" => edge(&mut builder, line).map_err(|error| error.at(number))?,
-            "graph attributes:" if line == "class: pag" => {
-                builder.graph.class = Some(crate::Class::Pag)
-            }
-            "graph attributes:" if line == "class: cpdag" => {
-                builder.graph.class = Some(crate::Class::Cpdag)
+            "graph attributes:" if let Some(name) = line.strip_prefix("class: ") => {
+                builder.graph.class = Class::of(name)
             }
             _ => {}
         }
@@ -96,8 +93,7 @@ pub(super) fn write(graph: &Graph) -> Result<String> {
         );
     }
     if let Some(class) = graph.class {
-        let _ =
-            writeln!(text, "\nGraph Attributes:\nclass: {}", format!("{class:?}").to_lowercase());
+        let _ = writeln!(text, "\nGraph Attributes:\nclass: {}", class.name());
     }
     Ok(text)
 }

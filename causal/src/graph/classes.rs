@@ -40,7 +40,10 @@ impl Pattern {
             || self.parents(to).any(|parent| self.is_parent(from, parent))
             || beside().any(|one| beside().any(|other| is_apart(one, other)))
             || beside().any(|near| {
-                self.parents(near).any(|far| self.is_adjacent(from, far) && is_apart(far, to))
+                self.parents(near).any(|far| {
+                    self.marks(from, far).is_some_and(|own| own[0] != Mark::Circle)
+                        && is_apart(far, to)
+                })
             })
     }
 

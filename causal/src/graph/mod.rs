@@ -80,6 +80,16 @@ impl EdgeKind {
     }
 }
 
+/// Whether sites that each see some variables can vouch for an edge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    /// It is there.
+    Settled,
+    /// It may be due to variables that no site sees with its ends.
+    Undetermined,
+}
+
 /// An edge between two named nodes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Edge {
@@ -102,6 +112,9 @@ pub struct Edge {
     /// The share in which the edge also has these marks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind_confidence: Option<f64>,
+    /// In a merged graph.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
 }
 
 /// What a graph stands for, where its edges do not tell.
@@ -112,6 +125,23 @@ pub enum Class {
     Cpdag,
     /// All structures with the same independences, hidden causes allowed. Even `-->` may be confounded.
     Pag,
+    /// All DAGs that fit what several sites see. An edge with two circles may be absent, and undirected
+    /// edges may meet in a collider.
+    Merged,
+}
+
+impl Class {
+    const ALL: [(Self, &str); 3] =
+        [(Self::Cpdag, "cpdag"), (Self::Pag, "pag"), (Self::Merged, "merged")];
+
+    /// As it is written.
+    pub fn name(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+
+    pub(crate) fn of(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|own| own.1 == name).map(|own| own.0)
+    }
 }
 
 /// A graph over named nodes.
@@ -136,8 +166,8 @@ pub struct Graph {
 impl Graph {
     /// Whether it is a partial ancestral graph.
     pub fn is_pag(&self) -> bool {
-        self.class == Some(Class::Pag)
-            || self.edges.iter().any(|edge| edge.kind.marks()[0] == Mark::Circle)
+        let has_circle = || self.edges.iter().any(|edge| edge.kind.marks()[0] == Mark::Circle);
+        self.class == Some(Class::Pag) || (self.class != Some(Class::Merged) && has_circle())
     }
 
     /// The number of each node, by its name.

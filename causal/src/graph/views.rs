@@ -15,10 +15,10 @@ impl Graph {
     /// Whether it is one structure, with no lags, and not a class.
     pub(crate) fn is_diagram(&self) -> bool {
         !self.is_pag()
-            && self
-                .edges
-                .iter()
-                .all(|edge| edge.kind != EdgeKind::Undirected && edge.lag.unwrap_or(0) == 0)
+            && self.edges.iter().all(|edge| {
+                matches!(edge.kind, EdgeKind::Directed | EdgeKind::Bidirected)
+                    && edge.lag.unwrap_or(0) == 0
+            })
     }
 
     fn whole_diagram(&self) -> Result<Diagram> {
@@ -69,11 +69,12 @@ impl Graph {
         let member =
             match self.is_diagram() || self.edges.iter().any(|edge| edge.lag.unwrap_or(0) > 0) {
                 true => Some(self.whole_diagram()?),
+                false if self.class == Some(Class::Merged) => None,
                 false if self.is_pag() => self.pattern()?.ancestral_member(),
                 false => self.pattern()?.member().filter(|own| own.1).map(|own| own.0),
             };
         let Some(diagram) = member else {
-            return refuse("no one structure has all the graph's marks");
+            return refuse("the graph does not settle which independences hold");
         };
         Ok(diagram.separates(
             &diagram.set([one]),

@@ -41,6 +41,15 @@ pub trait Algebra {
     /// The joint probability of `variables`, which is 1 if there are none.
     fn joint(&self, variables: &BTreeSet<usize>) -> crate::Result<Self::Value>;
 
+    /// The probability `of` some variables, `given` others.
+    fn conditional(
+        &self,
+        of: &BTreeSet<usize>,
+        given: &BTreeSet<usize>,
+    ) -> crate::Result<Self::Value> {
+        self.combine(self.joint(&(of | given))?, self.joint(given)?, true)
+    }
+
     /// The product of two, or their ratio.
     fn combine(
         &self,
@@ -54,7 +63,7 @@ pub trait Algebra {
 }
 
 impl Estimand {
-    pub(super) fn probability(
+    pub(crate) fn probability(
         of: impl IntoIterator<Item = usize>,
         given: impl IntoIterator<Item = usize>,
     ) -> Self {
@@ -88,7 +97,7 @@ impl Estimand {
         self.probabilities().into_iter().flat_map(|(of, given)| of | given).collect()
     }
 
-    pub(super) fn times(mut self, other: Self) -> Self {
+    pub(crate) fn times(mut self, other: Self) -> Self {
         for (factor, is_above) in other
             .above
             .into_iter()
@@ -113,7 +122,7 @@ impl Estimand {
     }
 
     /// Its sum over `variables`.
-    pub(super) fn summed(mut self, variables: impl IntoIterator<Item = usize>) -> Self {
+    pub(crate) fn summed(mut self, variables: impl IntoIterator<Item = usize>) -> Self {
         let mut over: Variables = variables.into_iter().collect();
         // A probability of a variable that nothing else mentions adds up to 1.
         let mut mentions = self.factors().flat_map(Factor::free).counts();
@@ -147,9 +156,7 @@ impl Estimand {
     /// Its value, as a function of its free variables.
     pub fn evaluate<A: Algebra>(&self, algebra: &A) -> crate::Result<A::Value> {
         let value = |factor: &Factor| match factor {
-            Factor::Probability(of, given) => {
-                algebra.combine(algebra.joint(&(of | given))?, algebra.joint(given)?, true)
-            }
+            Factor::Probability(of, given) => algebra.conditional(of, given),
             Factor::Sum(over, term) => Ok(over
                 .iter()
                 .fold(term.evaluate(algebra)?, |value, &variable| algebra.sum(value, variable))),

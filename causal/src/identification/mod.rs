@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use self::{classes::InPag, complete::Obstacle};
 use crate::{
-    Diagram, EdgeKind, Graph, Result, Set,
+    Class, Diagram, EdgeKind, Graph, Result, Set,
     error::{find, list, refuse},
     graph::set,
 };
@@ -250,6 +250,11 @@ pub fn identify(graph: &Graph, question: &Question) -> Result<Answer> {
     }
     if graph.edges.iter().any(|edge| edge.lag.is_some_and(|lag| lag > 0)) {
         return refuse("the graph has lags; give one with a node for each variable at each time");
+    }
+    if graph.class == Some(Class::Merged) && !graph.is_diagram() {
+        return refuse(
+            "a merged graph with open edges is no class to identify in; ask `macm merge` for the effect",
+        );
     }
     let sets = Sets {
         treatments: of(&question.treatments),

@@ -106,6 +106,8 @@ impl Model {
 
     /// With the graph that its equations give.
     fn linked(mut self) -> Result<Self> {
+        self.hidden.sort_unstable();
+        self.hidden.dedup();
         self.diagram = Diagram::new(self.names.len());
         for (child, equation) in self.equations.iter().enumerate() {
             equation.for_each_variable(&mut |parent| self.diagram.add_edge(parent, child));
@@ -159,6 +161,15 @@ impl Model {
         model.linked()
     }
 
+    /// The same with these variables hidden too.
+    pub fn hiding(mut self, hidden: &[String]) -> Result<Self> {
+        let names = self.names();
+        for name in hidden {
+            self.hidden.push(find("variable", name, &names)?);
+        }
+        self.linked()
+    }
+
     fn draw(&self, random: &mut impl Rng, noise: &mut Vec<f64>) {
         noise.extend(self.noises[noise.len()..].iter().map(|law| law.noise(random)));
     }
@@ -192,8 +203,9 @@ impl Model {
     /// Some `rows` of the endless sample of a `seed`, without the hidden variables. They must start at
     /// a multiple of [`BLOCK_ROWS`].
     pub fn sample(&self, rows: Range<usize>, seed: u64) -> Result<Table> {
-        let shown: Vec<usize> =
-            (0..self.names.len()).filter(|variable| !self.hidden.contains(variable)).collect();
+        let shown: Vec<usize> = (0..self.names.len())
+            .filter(|variable| self.hidden.binary_search(variable).is_err())
+            .collect();
         let block = |first: usize| {
             let (mut random, mut noise, mut values) =
                 (stream(seed, first / BLOCK_ROWS), Vec::new(), vec![0.0; self.names.len()]);

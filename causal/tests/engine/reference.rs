@@ -10,7 +10,7 @@ use std::{
 use flate2::read::GzDecoder;
 use itertools::Itertools;
 use macm_causal::{
-    Diagram, Graph, compare,
+    Diagram, Edge, EdgeKind, Graph, compare,
     discovery::{Algorithm, Knowledge, Options, Statistic},
     identification::{Question, identify},
     model::Model,
@@ -18,7 +18,7 @@ use macm_causal::{
 };
 use serde_json::Value;
 
-use crate::{identification::is_right, support::*};
+use crate::{identification::is_right, merging::joined, support::*};
 
 fn data() -> Option<PathBuf> {
     let folder = std::env::var_os("MACM_DATA").map(|own| Path::new(&own).join("causal"));
@@ -156,6 +156,41 @@ fn the_skeletons_are_those_of_causal_learn_but_for_one_true_edge() {
         edges(&Graph::parse(&read(folder.join("truth/hepar2.graph.txt"))).unwrap())
             .contains("X18 --> X54")
     );
+}
+
+#[test]
+fn no_edge_of_the_merge_examples_is_settled_wrongly() {
+    let Some(data) = data() else { return };
+    let cases: Vec<Value> = serde_json::from_str(&read(data.join("merge-examples.json"))).unwrap();
+    let mut settled = 0;
+    for case in &cases {
+        let sites: Vec<Vec<String>> = field(case, "agents");
+        let nodes = sites.concat().into_iter().sorted().dedup().collect_vec();
+        let (number, mut dag) =
+            (|name: &String| nodes.binary_search(name).unwrap(), Diagram::new(nodes.len()));
+        field::<Vec<[String; 2]>>(case, "true_edges")
+            .iter()
+            .for_each(|[from, to]| dag.add_edge(number(from), number(to)));
+        let graph =
+            joined(&dag, &sites.iter().map(|site| site.iter().map(number).collect()).collect_vec())
+                .0
+                .named(&nodes);
+        let pair = |edge: &Edge| {
+            [edge.from.clone().min(edge.to.clone()), edge.from.clone().max(edge.to.clone())]
+        };
+        assert_eq!(
+            graph.edges.iter().map(pair).sorted().collect_vec(),
+            field::<Vec<[String; 2]>>(case, "veto_skeleton")
+        );
+        for edge in graph.edges.iter().filter(|edge| edge.kind != EdgeKind::Unknown) {
+            assert!(
+                field::<Vec<[String; 2]>>(case, "adjacent_in_all").contains(&pair(edge)),
+                "{case}"
+            );
+            settled += 1;
+        }
+    }
+    assert_eq!((cases.len(), settled), (6, 1));
 }
 
 #[test]

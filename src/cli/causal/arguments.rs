@@ -16,6 +16,11 @@ pub(crate) enum CausalCommand {
         after_help = "Example:\n  macm discover data.csv --bootstrap 100 --out graph.json --out graph.svg"
     )]
     Discover(Discover),
+    /// Join the graphs of tables with overlapping columns and different rows
+    #[command(
+        after_help = "Example:\n  macm merge farm.csv lab.csv --out graph.svg\n  macm merge farm.csv lab.csv --do watering=8 --outcome harvest"
+    )]
+    Merge(Merge),
     /// Say whether an effect follows from a graph, and by what formula
     #[command(after_help = "Example:\n  macm identify 'X -> M -> Y; X <-> Y' --do X --outcome Y")]
     Identify {
@@ -151,6 +156,28 @@ pub(crate) struct Discover {
 }
 
 #[derive(Args)]
+pub(crate) struct Merge {
+    /// A table for each site
+    #[arg(value_name = "TABLE", num_args = 2.., required = true)]
+    pub(super) tables: Vec<PathBuf>,
+    /// Also estimate the effect of setting a variable; may be repeated
+    #[arg(long = "do", value_name = "X=VALUE", requires = "outcome")]
+    pub(super) treatments: Vec<Setting>,
+    /// On the mean of Y, or on the probability of Y=VALUE
+    #[arg(long, value_name = "Y", requires = "treatments")]
+    pub(super) outcome: Option<String>,
+    /// As the difference from this intervention
+    #[arg(long, value_name = "X=VALUE", requires = "treatments")]
+    pub(super) versus: Vec<Setting>,
+    #[command(flatten)]
+    pub(super) drawing: Drawing,
+    #[command(flatten)]
+    pub(super) work: Work,
+    #[command(flatten)]
+    pub(super) reading: Reading,
+}
+
+#[derive(Args)]
 pub(crate) struct Effect {
     /// A table or a model
     pub(super) source: PathBuf,
@@ -200,6 +227,9 @@ pub(crate) struct Sample {
     /// Set a variable to a value or an expression; may be repeated
     #[arg(long = "do", value_name = "X=VALUE")]
     pub(super) treatments: Vec<Setting>,
+    /// Leave out these variables, as a site would that does not see them
+    #[arg(long, value_name = "VARIABLES")]
+    pub(super) hide: Vec<String>,
     /// The file to write [default: standard output]
     #[arg(long, value_name = "FILE")]
     pub(super) out: Option<PathBuf>,

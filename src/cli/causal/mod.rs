@@ -2,17 +2,17 @@
 
 mod arguments;
 mod files;
+mod learning;
 mod printing;
 
 use std::{
     io::{self, ErrorKind, Write},
     path::Path,
-    time::Instant,
 };
 
 use macm_causal::{
     Format, Graph,
-    discovery::{Knowledge, Options, Study},
+    discovery::Options,
     estimation::{self, Query},
     find,
     identification::{Question, identify},
@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::arguments::CausalCommand;
 use self::{
-    arguments::{Discover, Drawing, Effect, Sample, Show},
+    arguments::{Drawing, Effect, Sample, Show},
     files::in_file,
 };
 use super::Session;
@@ -49,6 +49,9 @@ impl Session<'_> {
         match command {
             CausalCommand::Discover(own) => {
                 thread_pool(own.work.threads)?.install(|| self.discover(&own))
+            }
+            CausalCommand::Merge(own) => {
+                thread_pool(own.work.threads)?.install(|| self.merge(&own))
             }
             CausalCommand::Effect(own) => {
                 thread_pool(own.work.threads)?.install(|| self.effect(&own))
@@ -111,60 +114,6 @@ impl Session<'_> {
         self.print(stored, |_| text.trim_end().to_owned()).and(saved.into_iter().collect())
     }
 
-    fn discover(&self, arguments: &Discover) -> Result<()> {
-        let &Discover {
-            ref table,
-            algorithm,
-            statistic,
-            alpha,
-            depth,
-            penalty,
-            effort,
-            lags,
-            ref drawing,
-            ..
-        } = arguments;
-        drawing.files(table)?;
-        let knowledge = arguments
-            .knowledge
-            .as_ref()
-            .map(|path| files::parsed(path, Knowledge::parse))
-            .transpose()?
-            .unwrap_or_default();
-        let (sheet, selection) =
-            arguments.reading.sheet(files::table_bytes(table)?).map_err(in_file(table))?;
-        if let Some(path) = &arguments.knowledge {
-            knowledge.bind(sheet.names()).map_err(in_file(path))?;
-        }
-        let (seed, intervened) = (arguments.work.seed, arguments.intervened.clone());
-        let options = Options {
-            algorithm,
-            statistic,
-            alpha,
-            depth,
-            penalty,
-            effort,
-            lags,
-            seed,
-            knowledge,
-            intervened,
-            selection,
-        };
-        let mut study = Study::new(sheet, &options).map_err(in_file(table))?;
-        let start = Instant::now();
-        let (mut found, seconds) =
-            (study.search().map_err(in_file(table))?, start.elapsed().as_secs_f64());
-        if let Some(resamples) = arguments.bootstrap {
-            let bar = indicatif::ProgressBar::new(resamples.into());
-            study
-                .bootstrap(&mut found.graph, resamples as usize, || bar.inc(1))
-                .map_err(in_file(table))?;
-            bar.finish_and_clear();
-        }
-        let stored = Stored { version: 1, result: &found, more: json!({ "seconds": seconds }) };
-        self.present(&found.graph, &stored, drawing, table, printing::discovery(&found, seconds))
-    }
-
     fn effect(&self, arguments: &Effect) -> Result<()> {
         let Effect { source, observed, reading, .. } = arguments;
         let query = Query {
@@ -221,11 +170,13 @@ impl Session<'_> {
         self.print(&effect.map_err(in_file(source))?, printing::effect)
     }
 
-    fn sample(&self, Sample { model: source, rows, treatments, out, work }: &Sample) -> Result<()> {
-        let (model, rows) = (
-            files::parsed(source, |text| Model::parse(text)?.intervened(treatments))?,
-            *rows as usize,
-        );
+    fn sample(
+        &self,
+        Sample { model: source, rows, treatments, hide, out, work }: &Sample,
+    ) -> Result<()> {
+        let model = files::parsed(source, |text| Model::parse(text)?.intervened(treatments))?;
+        let (hidden, rows) = (files::names(hide, &model.names()), *rows as usize);
+        let model = model.hiding(&hidden).map_err(in_file(source))?;
         if self.json && out.is_none() {
             return self.print(&model.sample(0..rows, work.seed).map_err(in_file(source))?, |_| {
                 String::new()

@@ -1,10 +1,12 @@
 //! The causal commands' results as they are printed on a terminal.
 
 use macm_causal::{
-    Distances, Graph,
+    Distances, Graph, Status,
     discovery::Discovery,
     estimation::Effect,
     identification::{Answer, Criterion},
+    merging::{Merged, SiteReport, Wish},
+    table::Account,
 };
 
 use crate::cli::printing::table;
@@ -59,6 +61,12 @@ pub(super) fn graph(graph: &Graph) -> String {
     lines([edges.trim_matches('\n').to_owned(), size])
 }
 
+fn omissions(account: &Account) -> String {
+    let left_out =
+        account.left_out.iter().map(|own| format!("Left out: {}, as {}.", own.column, own.reason));
+    lines(left_out.chain([notes(&account.notes)]))
+}
+
 pub(super) fn discovery(found: &Discovery, seconds: f64) -> String {
     let account = &found.account;
     let categorical = match account.categorical.len() {
@@ -66,22 +74,55 @@ pub(super) fn discovery(found: &Discovery, seconds: f64) -> String {
         all if all == found.graph.nodes.len() => "All columns are categorical.".into(),
         _ => format!("Categorical: {}.", account.categorical.join(", ")),
     };
-    lines([
-        graph(&found.graph),
+    let method = format!(
+        "From {} in {} s, by {}.",
+        rows_used(account.rows_used, account.rows),
+        figure(seconds),
+        found.method
+    );
+    lines([graph(&found.graph), method, categorical, omissions(account)])
+}
+
+pub(super) fn merged(own: &Merged) -> String {
+    const LISTED: usize = 10;
+    let open =
+        own.graph.edges.iter().filter(|edge| edge.status == Some(Status::Undetermined)).count();
+    let site = |site: &SiteReport| {
+        let size = format!(
+            "{}: {}, {}.",
+            site.name,
+            count(site.variables.len(), "column"),
+            rows_used(site.account.rows_used, site.account.rows)
+        );
+        lines([size, omissions(&site.account)]).replace('\n', "\n  ")
+    };
+    let wish = |wish: &Wish| {
         format!(
-            "From {} in {} s, by {}.",
-            rows_used(account.rows_used, account.rows),
-            figure(seconds),
-            found.method
-        ),
-        categorical,
-        lines(
-            account
-                .left_out
-                .iter()
-                .map(|own| format!("Left out: {}, as {}.", own.column, own.reason)),
-        ),
-        notes(&account.notes),
+            "To settle the edges of {}, {} would need {}.",
+            wish.about,
+            wish.site,
+            wish.variables.join(", ")
+        )
+    };
+    lines([
+        graph(&own.graph),
+        if open == 0 {
+            "All are settled.".into()
+        } else {
+            format!("The {open} marked o-o are undetermined, and may not be edges at all.")
+        },
+        match own.explained.len() {
+            0 => String::new(),
+            pairs => format!("No site separates {} either, but paths in the graph account for that.", count(pairs, "further pair")),
+        },
+        lines(own.requests.iter().take(LISTED).map(wish)),
+        if own.requests.len() > LISTED {
+            format!("The JSON has all {} such requests.", own.requests.len())
+        } else {
+            String::new()
+        },
+        lines(own.sites.iter().map(site)),
+        format!("It is assumed that {}.", own.assumptions.join("; that ")),
     ])
 }
 
@@ -141,7 +182,7 @@ pub(super) fn effect(own: &Effect) -> String {
 pub(super) fn distances(own: &Distances) -> String {
     let against = own
         .against
-        .map(|class| format!(" from the truth's {}", format!("{class:?}").to_uppercase()))
+        .map(|class| format!(" from the truth's {}", class.name().to_uppercase()))
         .unwrap_or_default();
     let mut rows = vec![["", "precision", "recall", "F1", "FDR"].map(String::from).to_vec()];
     for (name, rates) in [("edges", own.edges), ("adjacent pairs", own.skeleton)] {
