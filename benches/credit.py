@@ -35,13 +35,13 @@ def pollution(agents: int, settings: str = "", seeds: int = 5) -> list[Run]:
     return runs("pollution", f"{NO_TEST} env.agents={agents} {settings}", range(1, seeds + 1))
 
 
-def tune_team(agents: int) -> str:
+def tune_team(agents: int, settings: str = "") -> str:
     def costs(candidates: list[str]) -> list[tuple[float, float, str]]:
         jobs = [(TUNING_SEED, f"{NO_TEST} env.agents={agents} {text}") for text in candidates]
         results = run_all("pollution", jobs)
         return list(zip(steps(results), (-score for score in scores(results)), candidates))
 
-    best = costs([f"{TEAM_START} run.steps=130000"])[0]
+    best = costs([f"{settings} {TEAM_START} run.steps=130000"])[0]
     for key, values in TEAM_SEARCH.items():
         best = min(best, *costs([f"{best[2]} {key}={value}" for value in values]))
     return best[2]

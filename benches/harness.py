@@ -82,17 +82,19 @@ def run(
     settings: str = "",
     threads: int | None = None,
     nodes: int | None = None,
+    out: Path | None = None,
 ) -> Run:
-    """Runs a bundled topology with `settings`, which are KEY=VALUE words."""
-    with tempfile.TemporaryDirectory() as out:
+    """Runs a bundled topology with `settings`, which are KEY=VALUE words. It is kept only in `out`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        out = out or Path(scratch)
         command: list[str | Path] = [binary(), "run", ROOT / f"topologies/{topology}.toml"]
         command += ["--json", "--out", out, "--seed", str(seed)]
         command += ["--threads", str(threads)] if threads else []
         command += ["--nodes", str(nodes)] if nodes else []
         command += [f"--set={setting}" for setting in settings.split()]
         summary, seconds, megabytes = measure(command)
-        status = json.loads((Path(out) / "status.json").read_text())
-        with open(Path(out) / "progress.csv", newline="") as file:
+        status = json.loads((out / "status.json").read_text())
+        with open(out / "progress.csv", newline="") as file:
             return Run(summary, status, list(csv.DictReader(file)), seconds, megabytes)
 
 

@@ -13,7 +13,10 @@ SEEDS = range(11, 16)
 SITES, OWN = 20, 10
 VARIABLES = SITES * OWN
 # The mean edges of a variable within its site, and to other sites.
-DEGREES = {"modular": (3, 1), "unstructured": (4 * (OWN - 1) / (VARIABLES - 1), 4 * (VARIABLES - OWN) / (VARIABLES - 1))}
+DEGREES = {
+    "modular": (3, 1),
+    "unstructured": (4 * (OWN - 1) / (VARIABLES - 1), 4 * (VARIABLES - OWN) / (VARIABLES - 1)),
+}
 
 
 def rows_of(matrix: Matrix, random: np.random.Generator) -> Matrix:
@@ -22,15 +25,25 @@ def rows_of(matrix: Matrix, random: np.random.Generator) -> Matrix:
 
 def trial(degrees: tuple[float, float], seed: int, folder: Path) -> dict[str, float]:
     random, owner = np.random.default_rng(seed), np.arange(VARIABLES) // OWN
-    within, across = (weights(VARIABLES, share, 0.25, 1, random) for share in (degrees[0] / (OWN - 1), degrees[1] / (VARIABLES - OWN)))
+    within, across = (
+        weights(VARIABLES, share, 0.25, 1, random)
+        for share in (degrees[0] / (OWN - 1), degrees[1] / (VARIABLES - OWN))
+    )
     rank = random.permutation(VARIABLES)
     matrix = np.where(owner[:, None] == owner, within, across) * (rank[:, None] < rank)
-    pooled, truth, guess = Case(rows_of(matrix, random), edges_of(matrix)), folder / "truth.json", folder / "guess.json"
+    pooled, truth, guess = (
+        Case(rows_of(matrix, random), edges_of(matrix)),
+        folder / "truth.json",
+        folder / "guess.json",
+    )
     pooled.write_table(folder / "pooled.csv")
     pooled.write_graph(truth, pooled.truth)
     # A site sees its own variables and their direct causes and effects, in rows of its own.
     near = (matrix != 0) | (matrix.T != 0) | np.eye(VARIABLES, dtype=bool)
-    seen = {str(folder / f"site-{site}.csv"): set(np.flatnonzero(near[owner == site].any(0)).tolist()) for site in range(SITES)}
+    seen = {
+        str(folder / f"site-{site}.csv"): set(np.flatnonzero(near[owner == site].any(0)).tolist())
+        for site in range(SITES)
+    }
     tables = {path: rows_of(matrix, random) for path in seen}
 
     def f1(*command: str | Path) -> tuple[Any, float]:
@@ -39,11 +52,26 @@ def trial(degrees: tuple[float, float], seed: int, folder: Path) -> dict[str, fl
     figures = {"pooled F1": f1("discover", folder / "pooled.csv")[1]}
     for stage in "at first", "after one round of requests":
         for path, own in seen.items():
-            np.savetxt(path, tables[path][:, sorted(own)], "%.7g", ",", header=",".join(f"V{column}" for column in sorted(own)), comments="")
+            np.savetxt(
+                path,
+                tables[path][:, sorted(own)],
+                "%.7g",
+                ",",
+                header=",".join(f"V{column}" for column in sorted(own)),
+                comments="",
+            )
         merged, figures[f"F1 {stage}"] = f1("merge", *seen)
-        settled = [(int(edge["from"][1:]), int(edge["to"][1:])) for edge in merged["edges"] if edge["status"] == "settled"]
-        figures[f"true edges settled {stage}"] = sum(near[pair] for pair in settled) / len(pooled.truth)
-        figures[f"settled edges that are true {stage}"] = sum(near[pair] for pair in settled) / max(len(settled), 1)
+        settled = [
+            (int(edge["from"][1:]), int(edge["to"][1:]))
+            for edge in merged["edges"]
+            if edge["status"] == "settled"
+        ]
+        figures[f"true edges settled {stage}"] = sum(near[pair] for pair in settled) / len(
+            pooled.truth
+        )
+        figures[f"settled edges that are true {stage}"] = sum(near[pair] for pair in settled) / max(
+            len(settled), 1
+        )
         figures[f"columns of a site {stage}"] = statistics.mean(map(len, seen.values()))
         figures[f"seconds {stage}"] = merged["seconds"]
         for request in merged["requests"]:

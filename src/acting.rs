@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use macm_agents::{Choice, Decisions, Experience, Parameters, View};
-use macm_envs::Key;
+use macm_agents::{Choice, Decisions, Experience, Parameters, View, credit::Ear};
+use macm_envs::{Key, Subscriptions};
 use rayon::prelude::*;
 
 use crate::plan::Plan;
@@ -38,58 +38,80 @@ pub(crate) fn latest_view<'a>(plan: &Plan, agent: usize, experience: &'a Experie
     View { rows, features, masks: latest(&experience.masks, rows * mask_width) }
 }
 
-/// Lets `agent` look at `values` and act, and appends what it saw and did to its `experience`.
-pub(crate) fn decide(
-    plan: &Plan,
-    policies: &Policies,
-    agent: usize,
-    values: &[f32],
-    choice: Choice<'_>,
-    experience: &mut Experience,
-) {
-    let (own, rows) = (&plan.agents[agent], experience.replicas);
-    own.senses.features(values, &mut experience.features);
-    own.senses.masks(values, &mut experience.masks);
-    let mut outputs = [&mut experience.actions, &mut experience.probabilities].map(std::mem::take);
-    let [actions, probabilities] = &mut outputs;
-    let grow = |buffer: &mut Vec<f32>, width: usize| {
-        buffer.resize(buffer.len() + rows * width, 0.0);
-        buffer.len() - rows * width..
-    };
-    let new =
-        (grow(actions, own.shape.action.width()), grow(probabilities, own.shape.action.choices()));
-    let out = Decisions { actions: &mut actions[new.0], probabilities: &mut probabilities[new.1] };
-    plan.method(agent).act(
-        &policies[&own.owner],
-        latest_view(plan, agent, experience),
-        choice,
-        out,
-    );
-    [experience.actions, experience.probabilities] = outputs;
+/// What `agent` subscribes to. `ears` is empty if no agent can.
+pub(crate) fn subscriptions(ears: &[Ear], agent: usize) -> &Subscriptions {
+    ears.get(agent).map_or(&[], |ear| &ear.subscriptions)
 }
 
-/// Lets all `agents` [`decide`], and writes their actions into `joint`, which has a row per replica.
-/// They draw with each replica's key of `keys`, or act greedily if there are none.
-pub(crate) fn decide_all(
-    plan: &Plan,
-    policies: &Policies,
-    agents: Range<usize>,
-    values: &[f32],
-    keys: Option<&[Key]>,
-    experiences: &mut [Experience],
-    joint: &mut [f32],
-) {
-    for_each_agent(agents.start, experiences, |agent, experience| {
-        let choice = keys.map_or(Choice::Greedy, |keys| Choice::Sampled { keys, agent });
-        decide(plan, policies, agent, values, choice, experience);
-    });
-    let (spec, joint_width) = (plan.spec(), plan.spec().action_width());
-    for (agent, experience) in spec.agents[agents].iter().zip(experiences) {
-        let width = agent.action_columns.len();
-        let actions = latest(&experience.actions, experience.replicas * width);
-        for (place, column) in agent.action_columns.clone().enumerate() {
-            let rows = joint.chunks_exact_mut(joint_width).zip(actions.chunks_exact(width));
-            rows.for_each(|(row, action)| row[column] = action[place]);
+/// All that agents act with.
+#[derive(Clone, Copy)]
+pub(crate) struct Team<'a> {
+    pub(crate) plan: &'a Plan,
+    pub(crate) policies: &'a Policies,
+    pub(crate) ears: &'a [Ear],
+}
+
+impl Team<'_> {
+    /// Lets `agent` look at `values` and act, and appends what it saw and did to its `experience`.
+    pub(crate) fn decide(
+        self,
+        agent: usize,
+        values: &[f32],
+        choice: Choice<'_>,
+        experience: &mut Experience,
+    ) {
+        let (plan, own, rows) = (self.plan, &self.plan.agents[agent], experience.replicas);
+        own.senses.features(values, subscriptions(self.ears, agent), &mut experience.features);
+        own.senses.masks(values, &mut experience.masks);
+        if let Some(ear) = self.ears.get(agent) {
+            for row in values.chunks_exact(plan.spec().width()) {
+                experience.overheard.extend(ear.offers.iter().map(|offer| offer.0.read(row)));
+            }
+        }
+        let mut outputs =
+            [&mut experience.actions, &mut experience.probabilities].map(std::mem::take);
+        let [actions, probabilities] = &mut outputs;
+        let grow = |buffer: &mut Vec<f32>, width: usize| {
+            buffer.resize(buffer.len() + rows * width, 0.0);
+            buffer.len() - rows * width..
+        };
+        let new = (
+            grow(actions, own.shape.action.width()),
+            grow(probabilities, own.shape.action.choices()),
+        );
+        let out =
+            Decisions { actions: &mut actions[new.0], probabilities: &mut probabilities[new.1] };
+        plan.method(agent).act(
+            &self.policies[&own.owner],
+            latest_view(plan, agent, experience),
+            choice,
+            out,
+        );
+        [experience.actions, experience.probabilities] = outputs;
+    }
+
+    /// Lets all `agents` [decide](Self::decide), and writes their actions into `joint`, which has a row per
+    /// replica. They draw with each replica's key of `keys`, or act greedily if there are none.
+    pub(crate) fn decide_all(
+        self,
+        agents: Range<usize>,
+        values: &[f32],
+        keys: Option<&[Key]>,
+        experiences: &mut [Experience],
+        joint: &mut [f32],
+    ) {
+        for_each_agent(agents.start, experiences, |agent, experience| {
+            let choice = keys.map_or(Choice::Greedy, |keys| Choice::Sampled { keys, agent });
+            self.decide(agent, values, choice, experience);
+        });
+        let (spec, joint_width) = (self.plan.spec(), self.plan.spec().action_width());
+        for (agent, experience) in spec.agents[agents].iter().zip(experiences) {
+            let width = agent.action_columns.len();
+            let actions = latest(&experience.actions, experience.replicas * width);
+            for (place, column) in agent.action_columns.clone().enumerate() {
+                let rows = joint.chunks_exact_mut(joint_width).zip(actions.chunks_exact(width));
+                rows.for_each(|(row, action)| row[column] = action[place]);
+            }
         }
     }
 }

@@ -1,10 +1,13 @@
-//! The graph of influence at a size that does not grow with the team, for metrics.
+//! Graphs over the agents, at a size that does not grow with the team, for metrics.
 
 use std::collections::BTreeMap;
 
-use macm_agents::credit::Influence;
+use macm_agents::credit::{Ear, Influence};
+use macm_agents::model::Merged;
 use macm_envs::Spec;
 use serde::{Deserialize, Serialize};
+
+use crate::{plan::Plan, store::heard};
 
 /// A larger team is divided into so many blocks of consecutive agents.
 const BLOCKS: usize = 16;
@@ -32,6 +35,42 @@ pub(crate) fn block_names(spec: &Spec) -> Vec<String> {
         only => spec.agents[only[0]].name.clone(),
     };
     blocks.map(name).collect()
+}
+
+/// For each agent, the others that `pairs` lead to, with how many do as the size.
+fn counted(
+    plan: &Plan,
+    pairs: impl Iterator<Item = (Option<usize>, Option<usize>)>,
+) -> Vec<Vec<Influence>> {
+    let mut counts = vec![BTreeMap::<usize, f32>::new(); plan.agents.len()];
+    for (from, to) in pairs.filter_map(|(from, to)| from.zip(to)).filter(|(from, to)| from != to) {
+        *counts[from].entry(to).or_default() += 1.0;
+    }
+    let edges = |own: BTreeMap<usize, f32>| {
+        own.into_iter().map(|(target, count)| Influence { target, size: Some(count) }).collect()
+    };
+    counts.into_iter().map(edges).collect()
+}
+
+/// Whose variables each agent's variables and actions are direct causes of.
+pub(crate) fn model_graph(plan: &Plan, merged: &Merged) -> Vec<Vec<Influence>> {
+    counted(
+        plan,
+        merged
+            .edges
+            .iter()
+            .map(|(link, _)| (link.from.owner(plan.spec()), link.to.owner(plan.spec()))),
+    )
+}
+
+/// Who subscribes to each agent's variables: with their policies, or else `in_training` only.
+pub(crate) fn listening_graph(plan: &Plan, ears: &[Ear], in_training: bool) -> Vec<Vec<Influence>> {
+    let chosen = heard(plan, ears).filter(|own| own.3 != in_training);
+    counted(
+        plan,
+        chosen
+            .map(|(agent, _, heard, _)| (plan.spec().variables[heard.variable].owner, Some(agent))),
+    )
 }
 
 impl Digest {

@@ -1,11 +1,12 @@
 //! Decentralised multi-agent learning with causal models.
 //!
 //! A [`Topology`] describes an experiment. [`run`] trains it with supervised actors and writes a run
-//! directory, [`resume`] goes on from a checkpoint, and [`evaluate`] tests a stored team. To add
-//! worlds or learners, register them in a [`Registry`] and call [`main`].
+//! directory, [`resume`] goes on from a checkpoint, [`evaluate`] tests a stored team, and [`ask`] puts a
+//! question to its causal model. To add worlds or learners, register them in a [`Registry`] and call [`main`].
 
 mod acting;
 mod actors;
+mod asking;
 mod cli;
 mod cluster;
 mod comparison;
@@ -26,6 +27,7 @@ mod topology;
 mod training;
 mod worker;
 
+pub use asking::{Answer, Question, ask};
 pub use cli::main;
 pub use cluster::Secret;
 pub use evaluation::{Actions, Comparison, Evaluation, Outcome, evaluate};

@@ -57,7 +57,7 @@ fn available() -> f64 {
 }
 
 /// The large needs of training, each with the settings that drive it.
-fn needs(plan: &Plan, threads: usize, burden: Burden) -> [(f64, &'static str); 4] {
+fn needs(plan: &Plan, threads: usize, burden: Burden) -> [(f64, &'static str); 5] {
     let (spec, run, merger) = (plan.spec(), &plan.topology.run, &plan.topology.merger);
     let per_sample = plan.agents.iter().map(|agent| {
         let probes =
@@ -76,6 +76,11 @@ fn needs(plan: &Plan, threads: usize, burden: Burden) -> [(f64, &'static str); 4
         * FLOAT
         * row
         * run.replicas as f64
+        * if plan.journal_rows > 0 || plan.splitting.is_some() {
+            1.0 + run.rollout as f64
+        } else {
+            1.0
+        }
         * (burden.agents * run.regions.unwrap_or(1) as f64).max(1.0);
     let search = plan.scheme.as_ref().map_or(0.0, |scheme| scheme.memory());
     [
@@ -94,6 +99,10 @@ fn needs(plan: &Plan, threads: usize, burden: Burden) -> [(f64, &'static str); 4
         (
             (burden.agents + burden.snapshots) * search,
             "testing who affects whom; use fewer agents, or set merger.context = false",
+        ),
+        (
+            FLOAT * plan.journal_numbers() * (burden.agents + burden.snapshots),
+            "the local causal models; lower model.rows, or set it to 0",
         ),
     ]
 }

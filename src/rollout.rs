@@ -3,13 +3,14 @@
 use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use macm_agents::{Cadence, Experience, Transition, View};
-use macm_envs::{Batch, Ending, Key, Result, Reward, Spec, Tally, World, codec};
+use macm_agents::{Cadence, Experience, Transition, View, credit::Ear, model::Atlas};
+use macm_envs::{Batch, Ending, Key, Result, Reward, Spec, Tally, Tape, World, codec};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    acting::{Policies, decide_all, for_each_agent, latest, latest_view},
+    acting::{Policies, Team, for_each_agent, latest, latest_view, subscriptions},
     plan::Plan,
+    protocol::Orders,
 };
 
 const SNAPSHOT_VERSION: u8 = 1;
@@ -66,10 +67,21 @@ struct Snapshot {
     world: Option<Bytes>,
 }
 
+/// A rollout that is over.
+pub(crate) struct Played {
+    /// Each agent's.
+    pub(crate) experiences: Vec<Experience>,
+    pub(crate) harvest: Harvest,
+    /// The steps for the journals, or all if a team reward is to be split.
+    pub(crate) tape: Tape,
+    /// The place of each step for the journals, on the tape and in the rollout.
+    pub(crate) recorded: Vec<(usize, usize)>,
+}
+
 pub(crate) struct Rollout {
     plan: Arc<Plan>,
     pub(crate) world: Box<dyn World>,
-    replicas: Range<usize>,
+    pub(crate) replicas: Range<usize>,
     pub(crate) agents: Range<usize>,
     /// Steps since the run began.
     pub(crate) clock: usize,
@@ -77,6 +89,10 @@ pub(crate) struct Rollout {
     joint: Vec<f32>,
     experiences: Vec<Experience>,
     harvest: Harvest,
+    tape: Tape,
+    recorded: Vec<(usize, usize)>,
+    /// Whether the step in progress goes on the tape.
+    is_taping: bool,
 }
 
 impl Rollout {
@@ -94,6 +110,9 @@ impl Rollout {
             joint: vec![0.0; replicas.len() * plan.spec().action_width()],
             experiences: Vec::new(),
             harvest: Harvest::default(),
+            tape: Tape::default(),
+            recorded: Vec::new(),
+            is_taping: false,
             clock: 0,
             plan,
             world,
@@ -123,44 +142,63 @@ impl Rollout {
     }
 
     /// The first half of a step: the agents act, and the world advances to its borders.
-    pub(crate) fn advance(&mut self, policies: &Policies) -> Result<()> {
+    pub(crate) fn advance(&mut self, policies: &Policies, orders: &Orders) -> Result<()> {
         if self.experiences.is_empty() {
             self.begin();
+            let topology = &self.plan.topology;
+            topology.changes.apply(&mut *self.world, self.clock * topology.run.replicas)?;
         }
         let key = self.plan.key("actions");
         let keys: Vec<Key> =
             self.replicas.clone().map(|replica| key.at(replica).at(self.clock)).collect();
         let (values, agents) = (&self.world.frame().values, self.agents.clone());
-        decide_all(
-            &self.plan,
-            policies,
-            agents,
-            values,
-            Some(&keys),
-            &mut self.experiences,
-            &mut self.joint,
-        );
-        self.world.advance(&self.joint)
+        let (plan, run) = (&*self.plan, &self.plan.topology.run);
+        let team = Team { plan, policies, ears: &orders.ears };
+        team.decide_all(agents, values, Some(&keys), &mut self.experiences, &mut self.joint);
+
+        let (step, rows) = (self.clock % run.rollout, plan.journal_rows);
+        let is_recorded = rows > 0
+            && Atlas::records(rows, run.replicas, self.clock, orders.calm * run.rollout + step);
+        self.recorded.extend(is_recorded.then_some((self.tape.takes.len(), step)));
+        self.is_taping = is_recorded || plan.splitting.is_some();
+        let before = self.is_taping.then(|| values.clone());
+        self.world.advance(&self.joint)?;
+        before
+            .into_iter()
+            .for_each(|before| self.tape.advanced(before, &self.joint, self.world.frame()));
+        Ok(())
     }
 
-    /// The second half. If it ends the rollout, returns each agent's experience and the harvest.
+    /// The second half, which may end the rollout.
     pub(crate) fn settle(
         &mut self,
         policies: &mut Policies,
-    ) -> Result<Option<(Vec<Experience>, Harvest)>> {
+        ears: &[Ear],
+    ) -> Result<Option<Played>> {
         self.world.settle()?;
+        if self.is_taping {
+            self.tape.settled(
+                self.plan.spec(),
+                self.world.frame(),
+                Atlas::recorded(&self.replicas),
+            );
+        }
         self.world.frame().check_rewards(self.plan.spec())?;
         self.clock += 1;
         let is_last = self.clock.is_multiple_of(self.plan.topology.run.rollout);
-        self.record(is_last);
+        self.record(is_last, ears);
         self.practise(policies);
         self.count(is_last);
         self.world.restart_ended()?;
-        Ok(is_last
-            .then(|| (std::mem::take(&mut self.experiences), std::mem::take(&mut self.harvest))))
+        Ok(is_last.then(|| Played {
+            experiences: std::mem::take(&mut self.experiences),
+            harvest: std::mem::take(&mut self.harvest),
+            tape: std::mem::take(&mut self.tape),
+            recorded: std::mem::take(&mut self.recorded),
+        }))
     }
 
-    fn record(&mut self, is_last: bool) {
+    fn record(&mut self, is_last: bool, ears: &[Ear]) {
         let (plan, spec, frame) = (&self.plan, self.plan.spec(), self.world.frame());
         let cut_short = |&ending: &Ending| {
             if is_last && ending == Ending::Continues { Ending::Truncated } else { ending }
@@ -177,7 +215,11 @@ impl Rollout {
             experience.endings.extend_from_slice(&endings);
             experience.ages.extend(self.returns.iter().map(|running| running.age as f32));
             for row in &truncated {
-                plan.agents[agent].senses.features(row, &mut experience.successors);
+                plan.agents[agent].senses.features(
+                    row,
+                    subscriptions(ears, agent),
+                    &mut experience.successors,
+                );
             }
         });
     }
@@ -193,7 +235,7 @@ impl Rollout {
             {
                 features.clear();
                 masks.clear();
-                own.senses.features(&frame.values, &mut features);
+                own.senses.features(&frame.values, &[], &mut features);
                 own.senses.masks(&frame.values, &mut masks);
                 let transition = Transition {
                     before: latest_view(&self.plan, agent, experience),

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use macm_envs::{ActionSpace, Domain, Ending, Error, Key, Result, Senses, Spec, Stream, codec};
+use macm_envs::{
+    ActionSpace, Domain, Ending, Error, Key, Result, Senses, Slots, Spec, Stream, codec,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -28,12 +30,16 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The shape of `agent`.
-    pub fn of(spec: &Spec, agent: usize) -> Self {
-        let (senses, agent) = (Senses::new(spec, agent), &spec.agents[agent]);
+    /// The shape of `agent`, which can subscribe to so many `slots`.
+    pub fn of(spec: &Spec, agent: usize, slots: Slots) -> Self {
+        let (senses, agent) = (Senses::new(spec, agent, slots), &spec.agents[agent]);
         let observed = agent.observes.iter().chain(&agent.intent);
+        let heard = (slots.policy > 0).then_some(Domain::Real { width: slots.policy, scale: 1.0 });
         Self {
-            observed: observed.map(|&variable| spec.variables[variable].domain).collect(),
+            observed: observed
+                .map(|&variable| spec.variables[variable].domain)
+                .chain(heard)
+                .collect(),
             policy_width: senses.policy_width(),
             width: senses.width(),
             action: agent.action.clone(),

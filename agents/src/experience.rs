@@ -33,6 +33,9 @@ pub struct Experience {
     /// The features after each truncated sample, in the order of the samples.
     #[serde(with = "codec::buffer")]
     pub successors: Vec<f32>,
+    /// The variables that it was offered to subscribe to, if any.
+    #[serde(with = "codec::buffer")]
+    pub overheard: Vec<f32>,
 }
 
 /// A critic's view of an [`Experience`], with a number per sample.
@@ -90,6 +93,7 @@ impl Experience {
             actions: join(|piece| &piece.actions),
             probabilities: join(|piece| &piece.probabilities),
             rewards: join(|piece| &piece.rewards),
+            overheard: join(|piece| &piece.overheard),
             ages: join(|piece| &piece.ages),
             endings: interleave(pieces.iter().map(|piece| &piece.endings[..]).collect(), steps),
             successors,

@@ -8,6 +8,7 @@ mod contract;
 pub mod credit;
 mod experience;
 mod kernels;
+pub mod model;
 mod network;
 mod ppo;
 mod q_learning;

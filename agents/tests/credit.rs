@@ -69,7 +69,8 @@ impl<F: Fn(usize, usize, f32) -> f32> Game<F> {
     }
 
     fn play(&self, config: Config, rule: Rule, rollouts: usize) -> Outcome {
-        let (shape, agents) = (Shape::of(&self.spec, 0), self.spec.agents.len());
+        let (shape, agents) =
+            (Shape::of(&self.spec, 0, Default::default()), self.spec.agents.len());
         let probing = Probing::new(&shape, config.context);
         let oracle = |agent: usize| vec![(agent + 1) % agents];
         let (shapes, rules) = (vec![&shape; agents], vec![rule; agents]);

@@ -19,6 +19,7 @@ pub mod evidence;
 mod formats;
 mod graph;
 pub mod identification;
+pub mod mechanism;
 pub mod merging;
 mod metrics;
 pub mod model;

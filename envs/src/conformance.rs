@@ -44,7 +44,7 @@ fn check_spec(environment: &dyn Environment) -> Result<()> {
         for id in agent.observes.iter().chain(&agent.critic_sees).copied().chain(special) {
             promise(id < spec.variables.len(), || format!("{name} sees an unknown variable"))?;
             let variable = &spec.variables[id];
-            let allowed = variable.sharing == Sharing::Shared || variable.owner == Some(index);
+            let allowed = variable.sharing != Sharing::Private || variable.owner == Some(index);
             promise(allowed, || format!("{name} sees {}, which is private", variable.name))?;
         }
         let width = |id: usize| spec.variables[id].columns.len();

@@ -118,7 +118,7 @@ pub trait World: Send {
     /// Applies the joint actions, one row per replica, and sets this region's border variables.
     fn advance(&mut self, actions: &[f32]) -> Result<()>;
 
-    /// Takes in another region's border: for each replica, the values of `columns`.
+    /// Overwrites `columns` in each replica, as with another region's border.
     fn import(&mut self, _columns: &[usize], _values: &[f32]) -> Result<()> {
         Err(Error::Failure("this world cannot be cut into regions".into()))
     }
@@ -156,6 +156,9 @@ pub trait World: Send {
     }
 }
 
+/// A variable, and the value of each of its columns under an [intervention](World::intervene).
+pub type Hold = (VariableId, Vec<f32>);
+
 /// A fixed rule that acts for all agents. It gets one replica's variables and the number of steps
 /// that its episode has had, and fills in the joint action.
 pub type Controller = Box<dyn Fn(&[f32], usize, &mut [f32]) + Send + Sync>;
@@ -190,6 +193,17 @@ pub trait Problem: Send + Sync {
     /// The other agents whose rewards `agent` directly affects, in ascending order, if that is
     /// known. Only the `oracle` credit rule and the scoring of a learned graph read it.
     fn influences(&self, _agent: usize) -> Option<Vec<usize>> {
+        None
+    }
+
+    /// The same while some variables are `held`, such as a wind that has turned.
+    fn influences_while(&self, agent: usize, _held: &[Hold]) -> Option<Vec<usize>> {
+        self.influences(agent)
+    }
+
+    /// The others' variables on which the best action of `agent` depends, if that is known. Only `oracle`
+    /// subscriptions read it.
+    fn needs(&self, _agent: usize) -> Option<Vec<VariableId>> {
         None
     }
 

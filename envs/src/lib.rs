@@ -13,6 +13,8 @@ pub mod conformance;
 mod contract;
 mod draws;
 mod error;
+mod nodes;
+pub mod probing;
 mod regions;
 mod registry;
 mod senses;
@@ -23,14 +25,16 @@ mod team_reward;
 pub mod worlds;
 
 pub use contract::{
-    Baseline, Batch, Controller, Ending, Environment, Frame, Problem, Tally, TeamPolicy, World,
+    Baseline, Batch, Controller, Ending, Environment, Frame, Hold, Problem, Tally, TeamPolicy,
+    World,
 };
 pub use draws::{Key, Stream};
 pub use error::{Error, Result};
 pub use macm_causal::suggestion;
+pub use nodes::{Node, Take, Tape};
 pub use regions::{Border, Cut};
 pub use registry::Catalogue;
-pub use senses::{Encoder, Senses};
+pub use senses::{Encoder, Heard, Senses, Slots, Subscriptions};
 pub use settings::{MAX_AGENTS, MAX_HORIZON, Settings, require, team_size, within};
 pub use simulator::{Mechanisms, Simulated, Step};
 pub use spec::{ActionSpace, AgentSpec, Domain, Reward, Sharing, Spec, Variable, VariableId};

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Domain, Spec, VariableId};
 
 /// Encodes a list of variables: discrete ones one-hot, real ones divided by their scale.
@@ -17,24 +19,27 @@ pub struct Encoder {
 impl Encoder {
     /// An encoder for `variables`, in that order.
     pub fn new(spec: &Spec, variables: impl IntoIterator<Item = VariableId>) -> Self {
-        let mut encoder = Self::default();
+        Self::default().and(spec, variables)
+    }
+
+    /// The same with more `variables`.
+    fn and(mut self, spec: &Spec, variables: impl IntoIterator<Item = VariableId>) -> Self {
         for variable in variables.into_iter().map(|id| &spec.variables[id]) {
-            let (columns, first) = (variable.columns.clone(), encoder.width);
+            let (columns, first) = (variable.columns.clone(), self.width);
             match variable.domain {
                 Domain::Discrete { levels } => {
-                    encoder.one_hot.push((columns.start, first..first + levels));
-                    encoder.width += levels;
+                    self.one_hot.push((columns.start, first..first + levels));
+                    self.width += levels;
                 }
                 Domain::Real { width, scale } => {
                     let places = columns.zip(first..);
-                    encoder
-                        .scaled
+                    self.scaled
                         .extend(places.map(|(column, feature)| (column, feature, scale.recip())));
-                    encoder.width += width;
+                    self.width += width;
                 }
             }
         }
-        encoder
+        self
     }
 
     /// An encoder for the global state, which a centralised critic would see.
@@ -63,12 +68,55 @@ impl Encoder {
     }
 }
 
+/// How many columns of others' variables an agent can subscribe to.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Slots {
+    /// For its policy and its critic.
+    pub policy: usize,
+    /// For its critic alone.
+    pub critic: usize,
+}
+
+/// The column that fills each of an agent's [`Slots`], the policy's first. An empty one reads zero.
+pub type Subscriptions = [Option<Heard>];
+
+/// A column of another's variable, as one number of magnitude about 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heard {
+    /// The variable.
+    pub variable: VariableId,
+    /// Its column in a replica's row.
+    pub column: usize,
+    centre: f32,
+    factor: f32,
+}
+
+impl Heard {
+    /// One for each column of `variable`.
+    pub fn all(spec: &Spec, variable: VariableId) -> impl Iterator<Item = Self> + use<> {
+        let (centre, factor) = match spec.variables[variable].domain {
+            Domain::Discrete { levels } => {
+                ((levels - 1) as f32 / 2.0, 2.0 / (levels - 1).max(1) as f32)
+            }
+            Domain::Real { scale, .. } => (0.0, scale.recip()),
+        };
+        let columns = spec.variables[variable].columns.clone();
+        columns.map(move |column| Self { variable, column, centre, factor })
+    }
+
+    /// Its number in a replica's `row`.
+    pub fn read(self, row: &[f32]) -> f32 {
+        (row[self.column] - self.centre) * self.factor
+    }
+}
+
 /// All that reaches one agent from the world, apart from its reward.
 #[derive(Clone, Debug)]
 pub struct Senses {
     /// The policy's features, followed by those for the critic alone.
     encoder: Encoder,
     policy_width: usize,
+    slots: Slots,
     row_width: usize,
     choices: usize,
     mask: Option<Range<usize>>,
@@ -76,15 +124,19 @@ pub struct Senses {
 }
 
 impl Senses {
-    /// The senses of `agent`.
-    pub fn new(spec: &Spec, agent: usize) -> Self {
+    /// The senses of `agent`, with its `slots` last among the features of its policy and of its critic.
+    pub fn new(spec: &Spec, agent: usize, slots: Slots) -> Self {
         let agent = &spec.agents[agent];
-        let observed = || agent.observes.iter().copied().chain(agent.intent);
-        let in_training = agent.critic_sees.iter().copied().chain(agent.presence);
+        let mut policy = Encoder::new(spec, agent.observes.iter().copied().chain(agent.intent));
+        policy.width += slots.policy;
+        let policy_width = policy.width;
+        let mut encoder = policy.and(spec, agent.critic_sees.iter().copied().chain(agent.presence));
+        encoder.width += slots.critic;
         let columns = |variable: VariableId| spec.variables[variable].columns.clone();
         Self {
-            encoder: Encoder::new(spec, observed().chain(in_training)),
-            policy_width: Encoder::new(spec, observed()).width(),
+            encoder,
+            policy_width,
+            slots,
             row_width: spec.width(),
             choices: agent.action.choices(),
             mask: agent.mask.map(columns),
@@ -108,8 +160,17 @@ impl Senses {
     }
 
     /// Appends the features of each row of `values`.
-    pub fn features(&self, values: &[f32], features: &mut Vec<f32>) {
+    pub fn features(&self, values: &[f32], subscriptions: &Subscriptions, features: &mut Vec<f32>) {
+        let (start, width) = (features.len(), self.width());
         self.encoder.encode(values, self.row_width, features);
+        let places = (self.policy_width - self.slots.policy..self.policy_width)
+            .chain(width - self.slots.critic..width);
+        for (heard, place) in subscriptions.iter().zip(places) {
+            let Some(heard) = heard else { continue };
+            let rows =
+                features[start..].chunks_exact_mut(width).zip(values.chunks_exact(self.row_width));
+            rows.for_each(|(features, row)| features[place] = heard.read(row));
+        }
     }
 
     /// Appends a mask for each row of `values`, if the agent [is masked](Self::is_masked).

@@ -54,8 +54,10 @@ impl Domain {
 pub enum Sharing {
     /// Only the owner's policy and critic may see it.
     Private,
-    /// Any agent may be given it.
+    /// Any agent's causal model may be given it.
     Shared,
+    /// Any agent's policy may also subscribe to it, unless the topology says otherwise.
+    Offered,
 }
 
 /// A named quantity of the world.

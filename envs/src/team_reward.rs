@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Baseline, Batch, Environment, Frame, Problem, Result, Reward, Spec, TeamPolicy, VariableId,
-    World,
+    Baseline, Batch, Environment, Frame, Hold, Problem, Result, Reward, Spec, TeamPolicy,
+    VariableId, World,
 };
 
 /// The same world, in which every agent receives the sum of all rewards. It cannot be cut, because
@@ -28,6 +28,14 @@ impl Problem for Summed {
 
     fn influences(&self, agent: usize) -> Option<Vec<usize>> {
         self.inner.problem().influences(agent)
+    }
+
+    fn influences_while(&self, agent: usize, held: &[Hold]) -> Option<Vec<usize>> {
+        self.inner.problem().influences_while(agent, held)
+    }
+
+    fn needs(&self, agent: usize) -> Option<Vec<VariableId>> {
+        self.inner.problem().needs(agent)
     }
 
     fn baselines(&self) -> Vec<Baseline> {
@@ -82,7 +90,13 @@ impl World for SummedWorld {
     }
 
     fn advance(&mut self, actions: &[f32]) -> Result<()> {
-        self.inner.advance(actions)
+        let outcome = self.inner.advance(actions);
+        self.refresh(outcome)
+    }
+
+    fn import(&mut self, columns: &[usize], values: &[f32]) -> Result<()> {
+        let outcome = self.inner.import(columns, values);
+        self.refresh(outcome)
     }
 
     fn settle(&mut self) -> Result<()> {

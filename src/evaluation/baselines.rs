@@ -4,7 +4,7 @@ use macm_envs::{Baseline, Controller, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::episodes::{Episodes, Outcome, Player, mean_with_interval};
+use super::episodes::{Episodes, Outcome, Player, Trial, mean_with_interval};
 use crate::plan::Plan;
 
 /// All of a family's candidates play this fraction of the episodes, and so many go on to play all.
@@ -37,8 +37,11 @@ fn tune<'a>(plan: &Plan, baseline: &'a Baseline) -> Result<Option<&'a (String, C
             continue;
         }
         let score = |candidate: &'a (String, Controller)| {
-            let played =
-                Episodes::play(plan, Player::Rule(&candidate.1), episodes, plan.key("tune"))?;
+            let played = Episodes::play(
+                Trial::new(plan, "tune", plan.topology.run.iterations()),
+                Player::Rule(&candidate.1),
+                episodes,
+            )?;
             Ok((played.mean_return(), candidate))
         };
         let mut scored = candidates.into_par_iter().map(score).collect::<Result<Vec<_>>>()?;
@@ -50,7 +53,11 @@ fn tune<'a>(plan: &Plan, baseline: &'a Baseline) -> Result<Option<&'a (String, C
 
 pub(super) fn compare(plan: &Plan, team: &Episodes) -> Result<Vec<Comparison>> {
     let compare = |name: &str, settings: &str, player: Player<'_>| {
-        let played = Episodes::play(plan, player, team.returns.len(), plan.key("test"))?;
+        let played = Episodes::play(
+            Trial::new(plan, "test", plan.topology.run.iterations()),
+            player,
+            team.returns.len(),
+        )?;
         let leads: Vec<f64> =
             team.returns.iter().zip(&played.returns).map(|(ours, theirs)| ours - theirs).collect();
         let (team_lead, team_lead_interval) = mean_with_interval(&leads);

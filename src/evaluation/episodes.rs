@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use macm_agents::Experience;
-use macm_envs::{Batch, Controller, Ending, Key, Result, Spec, Tally};
+use macm_envs::{Batch, Controller, Ending, Key, Result, Spec, Tally, World};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use statrs::{
@@ -14,7 +14,7 @@ use statrs::{
 use super::Actions;
 use crate::{
     Columns,
-    acting::{Policies, decide_all},
+    acting::Team,
     plan::Plan,
     rollout::{Running, add_tallies},
 };
@@ -22,9 +22,37 @@ use crate::{
 /// Who acts.
 #[derive(Clone, Copy)]
 pub(super) enum Player<'a> {
-    Team(&'a Policies, Actions),
+    Team(Team<'a>),
     Rule(&'a Controller),
     Random,
+}
+
+/// A world to play episodes in.
+#[derive(Clone, Copy)]
+pub(crate) struct Trial<'a> {
+    plan: &'a Plan,
+    key: Key,
+    /// The topology's changes up to these steps are in force.
+    env_steps: usize,
+}
+
+impl<'a> Trial<'a> {
+    /// With the draws for one `purpose`, and as the world was in the last of so many `iterations`.
+    pub(crate) fn new(plan: &'a Plan, purpose: &str, iterations: usize) -> Self {
+        let env_steps = iterations.saturating_sub(1) * plan.topology.run.steps_per_iteration();
+        Self { plan, key: plan.key(purpose), env_steps }
+    }
+
+    pub(crate) fn open(self, replicas: Range<usize>) -> Result<Box<dyn World>> {
+        let (topology, agents) = (&self.plan.topology, 0..self.plan.agents.len());
+        let mut world = topology.environment.open(Batch { key: self.key, replicas, agents })?;
+        topology.changes.apply(&mut *world, self.env_steps).map(|()| world)
+    }
+
+    /// The key with which each of `replicas` draws its actions at `age`.
+    pub(crate) fn keys(self, replicas: Range<usize>, age: usize) -> Vec<Key> {
+        replicas.map(|replica| self.key.purpose("actions").at(replica).at(age)).collect()
+    }
 }
 
 /// How some episodes went.
@@ -54,11 +82,12 @@ pub(super) fn mean_with_interval(values: &[f64]) -> (f64, [f64; 2]) {
 }
 
 impl Episodes {
-    pub(super) fn play(plan: &Plan, player: Player<'_>, count: usize, key: Key) -> Result<Self> {
+    pub(super) fn play(trial: Trial<'_>, player: Player<'_>, count: usize) -> Result<Self> {
+        let plan = trial.plan;
         // No more replicas than in training, so that they fit in memory too.
         let size = plan.topology.run.replicas.min(32);
         let play = |batch: usize| {
-            Self::play_batch(plan, player, batch * size..count.min((batch + 1) * size), key)
+            Self::play_batch(trial, player, batch * size..count.min((batch + 1) * size))
         };
         let batches =
             (0..count.div_ceil(size)).into_par_iter().map(play).collect::<Result<Vec<_>>>()?;
@@ -71,43 +100,28 @@ impl Episodes {
     }
 
     /// The first episode of each of `replicas`.
-    fn play_batch(
-        plan: &Plan,
-        player: Player<'_>,
-        replicas: Range<usize>,
-        key: Key,
-    ) -> Result<Self> {
+    fn play_batch(trial: Trial<'_>, player: Player<'_>, replicas: Range<usize>) -> Result<Self> {
+        let (plan, mut world) = (trial.plan, trial.open(replicas.clone())?);
         let (spec, count, everyone) = (plan.spec(), replicas.len(), 0..plan.agents.len());
-        let batch = Batch { key, replicas: replicas.clone(), agents: everyone.clone() };
-        let mut world = plan.topology.environment.open(batch)?;
         let (mut returns, mut is_over) = (vec![Running::START; count], vec![false; count]);
         let mut measures = vec![Tally::default(); spec.measures.len()];
         let mut joint = vec![0.0; count * spec.action_width()];
         let mut experiences =
             vec![Experience { replicas: count, ..Experience::default() }; everyone.len()];
-        let action_key = key.purpose("actions");
         for age in 0..spec.horizon {
             let values = &world.frame().values;
-            let keys: Vec<Key> =
-                replicas.clone().map(|replica| action_key.at(replica).at(age)).collect();
+            let keys = trial.keys(replicas.clone(), age);
             let rows = values.chunks(spec.width()).zip(joint.chunks_mut(spec.action_width()));
             match player {
                 Player::Rule(rule) => rows.for_each(|(values, actions)| rule(values, age, actions)),
                 Player::Random => rows
                     .zip(keys)
                     .for_each(|((values, actions), key)| spec.sample_actions(values, key, actions)),
-                Player::Team(policies, actions) => {
+                Player::Team(team) => {
                     experiences.iter_mut().for_each(Experience::forget_decisions);
-                    let keys = (actions == Actions::Sampled).then_some(&keys[..]);
-                    decide_all(
-                        plan,
-                        policies,
-                        everyone.clone(),
-                        values,
-                        keys,
-                        &mut experiences,
-                        &mut joint,
-                    );
+                    let keys =
+                        (plan.topology.eval.actions == Actions::Sampled).then_some(&keys[..]);
+                    team.decide_all(everyone.clone(), values, keys, &mut experiences, &mut joint);
                 }
             }
             world.advance(&joint)?;

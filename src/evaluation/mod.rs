@@ -13,9 +13,10 @@ use macm_envs::{Result, TeamPolicy};
 use serde::{Deserialize, Serialize};
 
 use self::episodes::Player;
+pub(crate) use self::episodes::Trial;
 use crate::{
     Columns, Registry, Topology,
-    acting::{Policies, decide},
+    acting::Team,
     actors::thread_pool,
     memory::{self, Burden},
     plan::Plan,
@@ -64,21 +65,17 @@ pub struct Evaluation {
     pub baselines: Vec<Comparison>,
 }
 
-pub(crate) fn test_team(plan: &Plan, policies: &Policies) -> Result<Episodes> {
-    let eval = &plan.topology.eval;
-    Episodes::play(plan, Player::Team(policies, eval.actions), eval.episodes, plan.key("test"))
-}
-
-struct Team<'a> {
-    plan: &'a Plan,
-    policies: &'a Policies,
+/// Tests `team` in the world as it was in the last of so many `iterations`.
+pub(crate) fn test_team(team: Team<'_>, iterations: usize) -> Result<Episodes> {
+    let (plan, eval) = (team.plan, &team.plan.topology.eval);
+    Episodes::play(Trial::new(plan, "test", iterations), Player::Team(team), eval.episodes)
 }
 
 impl TeamPolicy for Team<'_> {
     fn probabilities(&self, agent: usize, values: &[f32]) -> Vec<f32> {
         let replicas = values.len() / self.plan.spec().width();
         let mut decided = Experience { replicas, ..Experience::default() };
-        decide(self.plan, self.policies, agent, values, Choice::Greedy, &mut decided);
+        self.decide(agent, values, Choice::Greedy, &mut decided);
         if self.plan.topology.eval.actions == Actions::Sampled {
             return decided.probabilities;
         }
@@ -91,8 +88,10 @@ impl TeamPolicy for Team<'_> {
 
 impl Evaluation {
     /// The full test of a team that has `played` its test episodes.
-    pub(crate) fn of(plan: &Plan, policies: &Policies, played: &Episodes) -> Result<Self> {
-        let eval = &plan.topology.eval;
+    pub(crate) fn of(team: Team<'_>, played: &Episodes) -> Result<Self> {
+        let (plan, eval) = (team.plan, &team.plan.topology.eval);
+        // The exact return is that of the world without interventions.
+        let is_untouched = plan.topology.changes.held(plan.topology.run.planned_steps()).is_empty();
         let Outcome { mean_return, interval, measures } = played.outcome(plan.spec());
         Ok(Self {
             actions: eval.actions,
@@ -103,7 +102,8 @@ impl Evaluation {
                 .topology
                 .environment
                 .problem()
-                .exact_return(&Team { plan, policies }),
+                .exact_return(&team)
+                .filter(|_| is_untouched),
             measures,
             baselines: if eval.baselines { baselines::compare(plan, played)? } else { Vec::new() },
         })
@@ -123,5 +123,7 @@ pub fn evaluate(
     let plan = Plan::new(topology)?;
     memory::Room::now().check(&plan, pool.current_num_threads(), Burden::WHOLE)?;
     let policies = store::read_policies(directory, &plan)?;
-    pool.install(|| Evaluation::of(&plan, &policies, &test_team(&plan, &policies)?))
+    let team =
+        Team { plan: &plan, policies: &policies, ears: &store::read_ears(directory, &plan)? };
+    pool.install(|| Evaluation::of(team, &test_team(team, plan.topology.run.iterations())?))
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use macm_agents::{Assessment, Experience, Lesson, Parameters, credit::Probing};
-use macm_envs::Result;
+use macm_agents::{
+    Assessment, Experience, Lesson, Parameters,
+    credit::{Ear, Probing},
+};
+use macm_envs::{Result, codec};
 
 use super::{
-    Address, Layout, Machine, Message, Outbox, Parts, Snapshot, owner::Owner, slots::Slots,
-    unexpected,
+    Address, Layout, Machine, Message, Outbox, Part, Parts, SNAPSHOT_VERSION, Snapshot,
+    message::Delivery, mind::Mind, owner::Owner, slots::Slots, unexpected,
 };
 use crate::plan::Plan;
 
@@ -31,7 +34,11 @@ pub(super) struct Agent {
     role: Role,
     stage: Stage,
     /// Its experience in each batch of replicas.
-    pieces: Slots<Experience>,
+    pieces: Slots<Delivery>,
+    mind: Mind,
+    iteration: usize,
+    /// See [`Delivery::trial`].
+    trial: Option<(Ear, usize)>,
 }
 
 impl Agent {
@@ -47,6 +54,9 @@ impl Agent {
             role,
             stage: Stage::AwaitingExperience,
             pieces: Slots::new(layout.batches.len()),
+            mind: Mind::new(&plan, number),
+            iteration: 0,
+            trial: None,
             plan,
         }
     }
@@ -86,8 +96,9 @@ impl Agent {
 impl Machine for Agent {
     fn receive(&mut self, message: Message, outbox: &mut Outbox) -> Result<()> {
         match (message, &mut self.role) {
-            (Message::Experience { batch, experience }, _) => {
-                self.pieces.put(batch, *experience)?
+            (Message::Experience { batch, delivery }, _) => self.pieces.put(batch, *delivery)?,
+            (message @ (Message::Brief { .. } | Message::Shared(_)), _) => {
+                self.mind.receive(&self.plan, message, outbox)?
             }
             (Message::Credit(credit), _) => {
                 let Stage::AwaitingCredit(mut lesson) =
@@ -109,13 +120,28 @@ impl Machine for Agent {
 
     fn is_ready(&self) -> bool {
         match self.stage {
-            Stage::AwaitingExperience => self.pieces.is_full() && self.parameters().is_some(),
+            Stage::AwaitingExperience => {
+                self.mind.is_ready() || (self.pieces.is_full() && self.parameters().is_some())
+            }
             Stage::AwaitingCredit(_) => false,
             Stage::Learning(_) => true,
         }
     }
 
     fn work(&mut self, outbox: &mut Outbox) -> Result<()> {
+        if self.mind.is_ready() {
+            self.mind.work(&self.plan, outbox);
+            return Ok(());
+        }
+        if let Stage::Learning(lesson) = &mut self.stage {
+            if let Some((ear, calm)) = self.trial.take() {
+                outbox
+                    .push((Address::Coordinator, self.mind.listen(&self.plan, &ear, calm, lesson)));
+            }
+            if self.plan.is_experimenting(self.number, self.iteration - 1) {
+                lesson.credit.fill(0.0);
+            }
+        }
         match (std::mem::replace(&mut self.stage, Stage::AwaitingExperience), &mut self.role) {
             (Stage::Learning(lesson), Role::Private(owner)) => owner.learn(&[lesson], outbox)?,
             (Stage::Learning(lesson), Role::Member(borrowed)) => {
@@ -129,7 +155,13 @@ impl Machine for Agent {
                 ));
             }
             _ => {
-                let experience = Experience::join(self.pieces.take());
+                let mut pieces = self.pieces.take();
+                self.trial = pieces[0].trial.take();
+                let (experiences, records) =
+                    pieces.into_iter().map(|own| (own.experience, own.record)).unzip();
+                self.mind.record(&self.plan, records, self.iteration);
+                self.iteration += 1;
+                let experience = Experience::join(experiences);
                 let parameters = self.parameters().expect("a ready agent has parameters");
                 self.stage = self.assess(experience, parameters, outbox);
             }
@@ -138,13 +170,20 @@ impl Machine for Agent {
     }
 
     fn save(&self) -> Result<Parts> {
-        match &self.role {
-            Role::Private(owner) => owner.save(),
-            Role::Member(_) => Ok(Vec::new()),
+        let mut parts =
+            if let Role::Private(owner) = &self.role { owner.save()? } else { Vec::new() };
+        if self.plan.journal_rows > 0 || self.plan.listens {
+            parts.push((
+                Part::Mind(self.number),
+                codec::encode(SNAPSHOT_VERSION, &self.mind)?.into(),
+            ));
         }
+        Ok(parts)
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.iteration = snapshot.iteration;
+        snapshot.restore_if_kept(Part::Mind(self.number), &mut self.mind)?;
         match &mut self.role {
             Role::Private(owner) => owner.restore(snapshot),
             Role::Member(_) => Ok(()),

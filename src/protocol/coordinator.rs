@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use macm_agents::{Diagnostics, Parameters};
+use macm_agents::{Diagnostics, Parameters, model::Atlas};
 use macm_envs::{Result, codec};
 
 use super::{
-    Address, Event, Layout, Machine, Message, Outbox, Part, Parts, SNAPSHOT_VERSION, Snapshot,
-    Trained, scoreboard::Scoreboard, slots::Slots, unexpected,
+    Address, Event, Knowledge, Layout, Machine, Message, Outbox, Part, Parts, SNAPSHOT_VERSION,
+    Snapshot, Trained, scoreboard::Scoreboard, slots::Slots, unexpected,
 };
 use crate::{
     Evaluation,
-    acting::Policies,
+    acting::{Policies, Team},
     evaluation::{Episodes, test_team},
     plan::Plan,
     rollout::Harvest,
@@ -19,8 +19,10 @@ use crate::{
 
 enum Stage {
     Unstarted,
-    /// Waiting for the shards, the mergers and the owners to finish the iteration.
-    Training,
+    /// Waiting for the shards, the mergers, the owners, and so many other reports.
+    Training(usize),
+    /// Waiting for the modeller's round.
+    Modelling,
     /// Waiting for the owners' policies.
     Testing(Slots<Parameters>),
     /// Waiting for the states of so many more machines.
@@ -36,6 +38,9 @@ pub(super) struct Coordinator {
     /// How many iterations are over.
     iteration: usize,
     scoreboard: Scoreboard,
+    knowledge: Knowledge,
+    /// Whether that has changed since the leader was told.
+    has_news: bool,
     harvests: Slots<Harvest>,
     diagnostics: Slots<Diagnostics>,
     /// Each merger's number of agents with a diffuse effect.
@@ -55,6 +60,8 @@ impl Coordinator {
             stage: Stage::Unstarted,
             iteration: 0,
             scoreboard: Scoreboard::new(&plan),
+            knowledge: Knowledge::new(&plan),
+            has_news: true,
             harvests: Slots::new(layout.shards()),
             diagnostics: Slots::new(plan.owners.len()),
             merged: Slots::new(layout.mergers.len()),
@@ -84,20 +91,55 @@ impl Coordinator {
         } else if self.result.is_some() {
             self.stage = Stage::Concluding;
         } else {
-            self.stage = Stage::Training;
-            outbox.extend(
-                (0..self.layout.shards()).map(|shard| (Address::Shard(shard), Message::Collect)),
-            );
+            let (plan, layout) = (&self.plan, &self.layout);
+            let orders =
+                Arc::new(self.knowledge.orders(plan, self.iteration, &self.scoreboard.graph));
+            let subscribers = if plan.tries_offers(orders.calm) { plan.agents.len() } else { 0 };
+            self.stage = Stage::Training(subscribers + usize::from(plan.splitting.is_some()));
+            let everyone = (0..layout.shards())
+                .map(Address::Shard)
+                .chain((0..layout.mergers.len()).map(Address::Merger));
+            outbox.extend(everyone.map(|address| (address, Message::Collect(orders.clone()))));
         }
     }
 
+    /// Closes the iteration, or first has a round held if one is due.
+    fn finish_training(&mut self, outbox: &mut Outbox) {
+        let iterations = self.iteration + 1;
+        if self.plan.journal_rows == 0 || self.plan.round(iterations).is_none() {
+            return self.close_iteration(outbox);
+        }
+        let near = Atlas::neighbours(self.plan.spec(), &self.scoreboard.graph, false);
+        let round = self.knowledge.round(&self.plan, iterations);
+        outbox.push((Address::Modeller, Message::Survey { round, near }));
+        self.stage = Stage::Modelling;
+    }
+
     fn close_iteration(&mut self, outbox: &mut Outbox) {
-        self.iteration += 1;
         let (harvests, diagnostics) = (self.harvests.take(), self.diagnostics.take());
         let diffuse_agents = self.merged.take().iter().sum();
-        let (columns, digest) =
-            self.scoreboard.close(&self.plan, &harvests, &diagnostics, diffuse_agents);
-        announce(Event::Progress { env_steps: self.env_steps(), columns, digest }, outbox);
+        self.knowledge.diffuse_agents = diffuse_agents;
+        let (mut columns, digest) = self.scoreboard.close(
+            &self.plan,
+            &harvests,
+            &diagnostics,
+            diffuse_agents,
+            self.iteration,
+        );
+        self.iteration += 1;
+        columns.extend(
+            self.knowledge
+                .columns(&self.plan)
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value)),
+        );
+        let is_told =
+            self.plan.round(self.iteration).is_some() && std::mem::take(&mut self.has_news);
+        let knowledge = is_told.then(|| Box::new(self.knowledge.clone()));
+        announce(
+            Event::Progress { env_steps: self.env_steps(), columns, digest, knowledge },
+            outbox,
+        );
 
         let (points, iterations) =
             (self.plan.topology.eval.points, self.plan.topology.run.iterations());
@@ -119,8 +161,12 @@ impl Coordinator {
         self.iteration >= self.plan.topology.run.iterations()
     }
 
+    fn team<'a>(&'a self, policies: &'a Policies) -> Team<'a> {
+        Team { plan: &self.plan, policies, ears: &self.knowledge.ears }
+    }
+
     fn test(&mut self, policies: Policies, outbox: &mut Outbox) -> Result<()> {
-        let played = test_team(&self.plan, &policies)?;
+        let played = test_team(self.team(&policies), self.iteration)?;
         let outcome = played.outcome(self.plan.spec());
         announce(Event::Tested { env_steps: self.env_steps(), outcome }, outbox);
         // The last snapshot lets the run be extended, and no later failure can lose what was learned.
@@ -142,17 +188,33 @@ impl Machine for Coordinator {
                 self.tell_owners(&Message::Start, outbox);
                 self.go_on(outbox);
             }
-            (Message::Collected { shard, harvest }, Stage::Training) => {
+            (Message::Collected { shard, harvest }, Stage::Training(_)) => {
                 self.harvests.put(shard, harvest)?
             }
-            (Message::Learned { owner, diagnostics }, Stage::Training) => {
+            (Message::Learned { owner, diagnostics }, Stage::Training(_)) => {
                 self.diagnostics.put(owner, diagnostics)?
             }
-            (Message::Merged { merger, graph, diffuse_agents }, Stage::Training) => {
+            (Message::Merged { merger, graph, diffuse_agents }, Stage::Training(_)) => {
                 self.merged.put(merger, diffuse_agents)?;
                 if let Some(graph) = graph {
                     self.scoreboard.revise(self.layout.mergers[merger].start, graph);
                 }
+            }
+            (Message::Explained(share), Stage::Training(missing @ 1..)) => {
+                (self.knowledge.explained, *missing) = (share, *missing - 1);
+            }
+            (Message::Subscribed { agent, subscriptions }, Stage::Training(missing @ 1..)) => {
+                *missing -= 1;
+                if let Some(ear) = self.knowledge.ears.get_mut(agent) {
+                    self.has_news |= ear.subscriptions != subscriptions;
+                    ear.subscriptions = subscriptions;
+                }
+            }
+            (Message::Modelled { merged, changed, needs }, Stage::Modelling) => {
+                self.has_news |=
+                    self.knowledge.subscribe(&self.plan, needs) | (merged != self.knowledge.merged);
+                self.knowledge.revise(&self.plan, self.iteration + 1, merged, changed);
+                self.close_iteration(outbox);
             }
             (Message::Policy { owner, parameters }, Stage::Testing(policies)) => {
                 policies.put(owner, parameters)?
@@ -168,8 +230,10 @@ impl Machine for Coordinator {
             }
             (other, _) => return unexpected(&other),
         }
-        if self.harvests.is_full() && self.diagnostics.is_full() && self.merged.is_full() {
-            self.close_iteration(outbox);
+        let have_reported =
+            self.harvests.is_full() && self.diagnostics.is_full() && self.merged.is_full();
+        if have_reported && matches!(self.stage, Stage::Training(0)) {
+            self.finish_training(outbox);
         }
         Ok(())
     }
@@ -187,22 +251,31 @@ impl Machine for Coordinator {
             let policies = policies.take().into_iter().enumerate().collect();
             self.test(policies, outbox)?;
         } else if let Some((policies, played)) = self.result.take() {
-            let test = Evaluation::of(&self.plan, &policies, &played)?;
+            let test = Evaluation::of(self.team(&policies), &played)?;
             let (graph, test) =
                 (self.scoreboard.graph.clone(), codec::encode(SNAPSHOT_VERSION, &test)?);
-            let trained = Trained { policies, graph, edge_f1: self.scoreboard.edge_f1, test };
+            let trained = Trained {
+                policies,
+                graph,
+                knowledge: Box::new(self.knowledge.clone()),
+                edge_f1: self.scoreboard.edge_f1,
+                test,
+            };
             outbox.push((Address::Leader, Message::Finished(Box::new(trained))));
         }
         Ok(())
     }
 
     fn save(&self) -> Result<Parts> {
-        Ok(vec![(Part::Scoreboard, codec::encode(SNAPSHOT_VERSION, &self.scoreboard)?.into())])
+        Ok(vec![
+            (Part::Scoreboard, codec::encode(SNAPSHOT_VERSION, &self.scoreboard)?.into()),
+            (Part::Knowledge, codec::encode(SNAPSHOT_VERSION, &self.knowledge)?.into()),
+        ])
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
         self.iteration = snapshot.iteration;
         self.scoreboard = codec::decode(SNAPSHOT_VERSION, snapshot.part(Part::Scoreboard)?)?;
-        Ok(())
+        snapshot.restore_if_kept(Part::Knowledge, &mut self.knowledge)
     }
 }

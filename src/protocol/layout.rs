@@ -72,6 +72,7 @@ fn division(plan: &Plan, hosts: &[Member]) -> Result<(Cut, Vec<Range<usize>>)> {
         && hosts.len() > 1
         && agents >= AGENTS_PER_REGION * hosts.len()
         && problem.imports(0..1).is_some()
+        && !plan.listens
         && in_step.clone().all(|owner| !owner.is_group);
     let cut = match is_cut_by_host {
         true => {
@@ -131,6 +132,8 @@ impl Layout {
             |agent| if is_regional { of_region(cut.region_of(agent)) } else { by_agent(agent) };
 
         let mut homes = BTreeMap::from([(Address::Coordinator, seat.id)]);
+        homes.extend((plan.journal_rows > 0).then_some((Address::Modeller, seat.id)));
+        homes.extend(plan.splitting.as_ref().map(|_| (Address::Splitter, seat.id)));
         homes.extend((0..agents).map(|agent| (Address::Agent(agent), of_agent(agent))));
         for shard in 0..batches.len() * regions {
             let home = if is_regional { of_region(shard % regions) } else { by_shard(shard) };
@@ -202,7 +205,10 @@ impl Layout {
         let shards = (0..self.shards()).filter(|&shard| self.home(Address::Shard(shard)) == node);
         let plots: Vec<Plot> = shards.flat_map(|shard| self.plots(shard)).collect();
         let is_needed = |part: Part| match part {
-            Part::Scoreboard => self.home(Address::Coordinator) == node,
+            Part::Scoreboard | Part::Knowledge => self.home(Address::Coordinator) == node,
+            Part::Model => self.home(Address::Modeller) == node,
+            Part::Split => self.home(Address::Splitter) == node,
+            Part::Mind(agent) => self.home(Address::Agent(agent)) == node,
             Part::Tile(tile) => self.home(self.merger_of(tile * CAUSES_PER_TILE)) == node,
             Part::Owner(owner) => {
                 owner < plan.owners.len() && self.home(Address::of_owner(plan, owner)) == node

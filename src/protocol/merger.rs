@@ -9,7 +9,8 @@ use macm_agents::credit::{
 use macm_envs::Result;
 
 use super::{
-    Address, Layout, Machine, Message, Outbox, Part, Parts, Snapshot, slots::Slots, unexpected,
+    Address, Layout, Machine, Message, Orders, Outbox, Part, Parts, Snapshot, slots::Slots,
+    unexpected,
 };
 
 pub(super) struct Merger {
@@ -18,7 +19,8 @@ pub(super) struct Merger {
     mergers: usize,
     own: Range<usize>,
     ledger: Ledger,
-    iteration: usize,
+    /// For the iteration in progress.
+    orders: Option<Arc<Orders>>,
     signals: Slots<Signals>,
     /// The other mergers that need advantages of its agents, and of which.
     listeners: Vec<(usize, Vec<usize>)>,
@@ -47,7 +49,7 @@ impl Merger {
             heard: HashMap::new(),
             has_told_listeners: false,
             totals: None,
-            iteration: 0,
+            orders: None,
             scheme,
             number,
             mergers,
@@ -76,14 +78,16 @@ impl Merger {
             Turn::Done(credits) => {
                 let agents = self.own.clone().map(Address::Agent);
                 outbox.extend(agents.zip(credits.into_iter().map(Message::Credit)));
-                let is_new = self.iteration == 0 || self.scheme.looks_at(self.iteration);
+                let is_new = self
+                    .orders
+                    .take()
+                    .is_some_and(|own| own.calm == 0 || self.scheme.looks_at(own.calm));
                 let merged = Message::Merged {
                     merger: self.number,
                     graph: is_new.then(|| self.ledger.graph().cloned().collect()),
                     diffuse_agents: self.ledger.diffuse_agents(),
                 };
                 outbox.push((Address::Coordinator, merged));
-                self.iteration += 1;
             }
         }
         Ok(())
@@ -100,6 +104,7 @@ impl Machine for Merger {
             Message::Signals { agent, signals } => {
                 self.signals.put(agent.wrapping_sub(self.own.start), *signals)?
             }
+            Message::Collect(orders) if self.orders.is_none() => self.orders = Some(orders),
             Message::Advantages(advantages) => self.heard.extend(advantages),
             Message::Poll { merger, poll } if self.number == 0 => self.polls.put(merger, poll)?,
             Message::Totals(totals) if self.totals.is_none() => self.totals = Some(totals),
@@ -109,7 +114,8 @@ impl Machine for Merger {
     }
 
     fn is_ready(&self) -> bool {
-        let can_open = !self.has_told_listeners || self.heard.len() == self.needed;
+        let can_open =
+            !self.has_told_listeners || (self.heard.len() == self.needed && self.orders.is_some());
         (self.signals.is_full() && can_open) || self.polls.is_full() || self.totals.is_some()
     }
 
@@ -124,10 +130,11 @@ impl Machine for Merger {
             self.take(turn, outbox)?;
         } else if !self.has_told_listeners {
             self.tell_listeners(outbox);
-        } else {
+        } else if let Some(orders) = &self.orders {
             self.has_told_listeners = false;
+            self.ledger.forget(&orders.changed);
             let heard = std::mem::take(&mut self.heard);
-            let turn = self.ledger.open(self.iteration, self.signals.take(), heard);
+            let turn = self.ledger.open(orders.calm, self.signals.take(), heard);
             self.take(turn, outbox)?;
         }
         Ok(())
@@ -138,7 +145,10 @@ impl Machine for Merger {
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
-        self.iteration = snapshot.iteration;
+        // A run with a team reward may have been saved before that was split.
+        if self.tiles().all(|tile| !snapshot.parts.contains_key(&tile)) {
+            return Ok(());
+        }
         self.ledger
             .restore(&self.tiles().map(|tile| snapshot.part(tile)).collect::<Result<Vec<_>>>()?)
     }

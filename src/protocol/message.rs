@@ -1,13 +1,16 @@
 //! All that passes between actors. It is plain data, so it can cross to another node.
 
+use std::sync::Arc;
+
 use macm_agents::{
     Diagnostics, Experience, Lesson, Parameters,
-    credit::{Advantages, Influence, Poll, Signals, Totals},
+    credit::{Advantages, Ear, Equations, Gradients, Influence, Poll, Signals, Split, Totals},
+    model::{Brief, Findings, Merged, Record, Round, Tracks},
 };
-use macm_envs::codec;
+use macm_envs::{Heard, Node, codec};
 use serde::{Deserialize, Serialize};
 
-use super::{Parts, Snapshot};
+use super::{Knowledge, Orders, Parts, Snapshot};
 use crate::{
     Columns, Evaluation, Outcome, acting::Policies, digest::Digest, plan::Plan, rollout::Harvest,
 };
@@ -22,6 +25,9 @@ pub(crate) enum Address {
     Agent(usize),
     /// By its number among all owners.
     Group(usize),
+    /// The merger of the local causal models.
+    Modeller,
+    Splitter,
 }
 
 impl Address {
@@ -34,7 +40,7 @@ impl Address {
     /// The names by which a topology can pin it.
     pub(crate) fn names(self, plan: &Plan) -> Vec<String> {
         match self {
-            Self::Leader | Self::Coordinator => Vec::new(),
+            Self::Leader | Self::Coordinator | Self::Modeller | Self::Splitter => Vec::new(),
             Self::Merger(merger) => vec!["merger".into(), format!("merger-{merger}")],
             Self::Shard(shard) => vec!["shard".into(), format!("shard-{shard}")],
             Self::Agent(agent) => vec![plan.spec().agents[agent].name.clone()],
@@ -47,6 +53,8 @@ impl Address {
         match self {
             Self::Leader => "the leader".into(),
             Self::Coordinator => "the coordinator".into(),
+            Self::Modeller => "the merger of the models".into(),
+            Self::Splitter => "the splitter of the reward".into(),
             Self::Merger(merger) => format!("merger {merger}"),
             Self::Shard(shard) => format!("shard {shard}"),
             Self::Agent(agent) => format!("agent {}", plan.spec().agents[agent].name),
@@ -63,6 +71,15 @@ pub(crate) struct Envelope {
     pub(crate) message: Message,
 }
 
+/// What one agent gets from one batch of replicas.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub(super) experience: Experience,
+    pub(super) record: Record,
+    /// In a trial of offers: what it heard, and the iterations since the latest change.
+    pub(super) trial: Option<(Ear, usize)>,
+}
+
 /// Whom each agent affects.
 pub(super) type InfluenceLists = Vec<Vec<Influence>>;
 
@@ -72,8 +89,8 @@ pub(crate) enum Message {
     Start,
     /// Owner to shards and members, for the next rollout; and to the coordinator, when asked.
     Policy { owner: usize, parameters: Parameters },
-    /// Coordinator to shards.
-    Collect,
+    /// Coordinator to shards and mergers.
+    Collect(Arc<Orders>),
     /// Shard to shard: the values of a border, by its number in the cut, in the step after `clock`.
     Border {
         border: usize,
@@ -82,7 +99,15 @@ pub(crate) enum Message {
         values: Vec<f32>,
     },
     /// Shard to agent.
-    Experience { batch: usize, experience: Box<Experience> },
+    Experience { batch: usize, delivery: Box<Delivery> },
+    /// Shard to splitter. There are none if the split is not to be refitted.
+    Equations { shard: usize, equations: Vec<Equations> },
+    /// Splitter to shards.
+    Split(Arc<Split>),
+    /// Shard to splitter, for the same replicas as the equations.
+    Gradients { shard: usize, gradients: Vec<Gradients> },
+    /// Splitter to coordinator: the share of the reward's variance that the split explains.
+    Explained(f64),
     /// Shard to an owner that learns within each step: its parameters after the rollout.
     Practised(Parameters),
     /// Shard to coordinator.
@@ -103,6 +128,18 @@ pub(crate) enum Message {
     Lesson { member: usize, lesson: Box<Lesson> },
     /// Owner to coordinator.
     Learned { owner: usize, diagnostics: Diagnostics },
+    /// Agent to coordinator, after a trial of offers.
+    Subscribed { agent: usize, subscriptions: Vec<Option<Heard>> },
+    /// Coordinator to modeller: hold a round, given who is near whom.
+    Survey { round: Round, near: Vec<Vec<usize>> },
+    /// Modeller to agent.
+    Brief { brief: Brief, round: Round },
+    /// Agent to agent: shared variables, or the errors of their mechanisms.
+    Shared(Vec<(Node, Tracks)>),
+    /// Agent to modeller.
+    Findings { agent: usize, findings: Findings },
+    /// Modeller to coordinator, with the agents whose mechanisms have changed, and each policy's needs.
+    Modelled { merged: Arc<Merged>, changed: Vec<usize>, needs: Vec<Vec<Heard>> },
     /// Coordinator to owners: asks for their policies, to test the team.
     Share,
     /// Leader to coordinator: take a snapshot after this iteration.
@@ -128,7 +165,9 @@ impl Message {
                 | Self::Advantages(_)
                 | Self::Poll { .. }
                 | Self::Totals(_)
-                | Self::Collect
+                | Self::Collect(_)
+                | Self::Equations { .. }
+                | Self::Split(_)
         )
     }
 
@@ -136,7 +175,17 @@ impl Message {
         match self {
             Self::Start => "Start",
             Self::Policy { .. } => "Policy",
-            Self::Collect => "Collect",
+            Self::Collect(_) => "Collect",
+            Self::Equations { .. } => "Equations",
+            Self::Split(_) => "Split",
+            Self::Gradients { .. } => "Gradients",
+            Self::Explained(_) => "Explained",
+            Self::Subscribed { .. } => "Subscribed",
+            Self::Survey { .. } => "Survey",
+            Self::Brief { .. } => "Brief",
+            Self::Shared(_) => "Shared",
+            Self::Findings { .. } => "Findings",
+            Self::Modelled { .. } => "Modelled",
             Self::Border { .. } => "Border",
             Self::Experience { .. } => "Experience",
             Self::Practised(_) => "Practised",
@@ -163,8 +212,14 @@ impl Message {
 /// What a run tells the outside. After a recovery, events since the snapshot come again.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Event {
-    /// An iteration is over. The digest is there if the graph may have changed.
-    Progress { env_steps: usize, columns: Columns, digest: Option<Digest> },
+    /// An iteration is over. The digest is there if the graph of influence may have changed, and the
+    /// knowledge if the model or the subscriptions have.
+    Progress {
+        env_steps: usize,
+        columns: Columns,
+        digest: Option<Digest>,
+        knowledge: Option<Box<Knowledge>>,
+    },
     /// The team was tested.
     Tested { env_steps: usize, outcome: Outcome },
 }
@@ -174,6 +229,7 @@ pub(crate) enum Event {
 pub(crate) struct Trained {
     pub(crate) policies: Policies,
     pub(crate) graph: InfluenceLists,
+    pub(crate) knowledge: Box<Knowledge>,
     pub(crate) edge_f1: Option<f64>,
     /// The final test, encoded as a snapshot is, since bincode cannot decode its flattened fields.
     #[serde(with = "codec::buffer")]

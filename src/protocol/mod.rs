@@ -3,15 +3,15 @@
 //! One iteration goes like this:
 //!
 //! 1. Each owner of parameters, an agent or a group, lends them to the shards where its agents act.
-//!    The coordinator tells the shards to collect.
+//!    The coordinator gives the shards and mergers their orders.
 //! 2. Each shard plays a rollout, swapping borders with its neighbours in every step, and sends each
-//!    agent its own experience.
+//!    agent its own experience. If a team reward is split, it first asks the splitter how.
 //! 3. Each agent runs its critic and sends its signals to its merger. The mergers swap advantages,
 //!    revise the graph of influence and answer with credit. Without mergers, an agent's credit is its
 //!    own advantage.
 //! 4. Each agent learns, or hands its lesson to its group, which learns when it has them all.
-//! 5. Once shards, mergers and owners have reported, the coordinator may test the team or take a
-//!    snapshot, and then starts the next iteration.
+//! 5. Once all have reported, the coordinator may have the modeller hold a round, test the team or take
+//!    a snapshot, and then starts the next iteration.
 //!
 //! So an iteration costs a few messages per agent, however many steps it has. A machine files what
 //! it receives by sender and works only when all of it is there, so the order of delivery cannot
@@ -22,23 +22,30 @@
 mod agent;
 mod coordinator;
 mod group;
+mod knowledge;
 mod layout;
 mod leader;
 mod merger;
 mod message;
+mod mind;
+mod modeller;
 mod owner;
+mod saved;
 mod scoreboard;
 mod shard;
 mod slots;
 mod snapshot;
+mod splitter;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub(crate) use knowledge::{Knowledge, Orders};
 pub(crate) use layout::{COORDINATOR, LEADER, Layout, Member, NodeId};
 pub(crate) use leader::{Assignment, Input, Leader, News, Output, Report, Staffing};
 use macm_envs::{Error, Result};
 pub(crate) use message::{Address, Envelope, Event, Message, Trained};
+pub(crate) use saved::Saved;
 pub(crate) use snapshot::{Part, Plot, Snapshot};
 
 use crate::plan::Plan;
@@ -83,18 +90,23 @@ impl Participant {
     /// The machine at `address` as it was at the assignment's snapshot, or at the start of the run.
     pub(crate) fn new(plan: &Arc<Plan>, assignment: &Assignment, address: Address) -> Result<Self> {
         let (plan, layout) = (plan.clone(), assignment.layout.clone());
-        let mut machine: Box<dyn Machine> = match (address, plan.scheme.clone()) {
-            (Address::Coordinator, _) => Box::new(coordinator::Coordinator::new(plan, layout)),
-            (Address::Merger(merger), Some(scheme)) => {
-                Box::new(merger::Merger::new(scheme, &layout, merger))
-            }
-            (Address::Shard(shard), _) => Box::new(shard::Shard::new(plan, layout, shard)?),
-            (Address::Agent(agent), _) => Box::new(agent::Agent::new(plan, &layout, agent)),
-            (Address::Group(owner), _) => Box::new(group::Group::new(plan, &layout, owner)),
-            (Address::Leader | Address::Merger(_), _) => {
-                return Err(Error::Failure(format!("this run has no machine {address:?}")));
-            }
-        };
+        let mut machine: Box<dyn Machine> =
+            match (address, plan.scheme.clone(), plan.splitting.clone()) {
+                (Address::Coordinator, ..) => Box::new(coordinator::Coordinator::new(plan, layout)),
+                (Address::Merger(merger), Some(scheme), _) => {
+                    Box::new(merger::Merger::new(scheme, &layout, merger))
+                }
+                (Address::Shard(shard), ..) => Box::new(shard::Shard::new(plan, layout, shard)?),
+                (Address::Agent(agent), ..) => Box::new(agent::Agent::new(plan, &layout, agent)),
+                (Address::Group(owner), ..) => Box::new(group::Group::new(plan, &layout, owner)),
+                (Address::Modeller, ..) => Box::new(modeller::Modeller::new(plan)),
+                (Address::Splitter, _, Some(splitting)) => {
+                    Box::new(splitter::Splitter::new(splitting, &layout))
+                }
+                (Address::Leader | Address::Merger(_) | Address::Splitter, ..) => {
+                    return Err(Error::Failure(format!("this run has no machine {address:?}")));
+                }
+            };
         if let Some(snapshot) = &assignment.snapshot {
             machine.restore(snapshot)?;
         }

@@ -12,10 +12,20 @@ use super::{
 use crate::plan::Plan;
 
 #[derive(Serialize, Deserialize)]
-struct State {
-    parameters: Parameters,
+pub(super) struct State {
+    pub(super) parameters: Parameters,
     #[serde(with = "codec::buffer")]
     trainer: Vec<u8>,
+}
+
+/// The state of the owner with this `number` in `snapshot`.
+pub(super) fn saved(plan: &Plan, snapshot: &Snapshot, number: usize) -> Result<State> {
+    let state: State = codec::decode(SNAPSHOT_VERSION, snapshot.part(Part::Owner(number))?)?;
+    let expected = Parameters::zeros(plan.owners[number].method.parameter_count());
+    match state.parameters.values().len() == expected.values().len() {
+        true => Ok(state),
+        false => Err(Error::Failure("the snapshot has parameters of another size".into())),
+    }
 }
 
 pub(super) struct Owner {
@@ -96,11 +106,7 @@ impl Owner {
     }
 
     pub(super) fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let state: State =
-            codec::decode(SNAPSHOT_VERSION, snapshot.part(Part::Owner(self.number))?)?;
-        if state.parameters.values().len() != self.parameters.values().len() {
-            return Err(Error::Failure("the snapshot has parameters of another size".into()));
-        }
+        let state = saved(&self.plan, snapshot, self.number)?;
         (self.iteration, self.parameters) = (snapshot.iteration, state.parameters);
         self.trainer.restore(&state.trainer)
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use macm_agents::Diagnostics;
 use macm_causal::edge_f1;
-use macm_envs::Tally;
+use macm_envs::{Hold, Tally};
 use serde::{Deserialize, Serialize};
 
 use super::message::InfluenceLists;
@@ -45,15 +45,20 @@ impl Scoreboard {
         }
     }
 
-    fn score_graph(&mut self, plan: &Plan) {
+    fn score_graph(&mut self, plan: &Plan, held: &[Hold]) {
         let problem = plan.topology.environment.problem();
         if problem.influences(0).is_some() {
             let lists = self.graph.iter().enumerate();
             let found: HashSet<(usize, usize)> = lists
                 .flat_map(|(cause, own)| own.iter().map(move |edge| (cause, edge.target)))
                 .collect();
-            let declared =
-                |cause| problem.influences(cause).into_iter().flatten().map(move |to| (cause, to));
+            let declared = |cause| {
+                problem
+                    .influences_while(cause, held)
+                    .into_iter()
+                    .flatten()
+                    .map(move |to| (cause, to))
+            };
             self.edge_f1 = Some(edge_f1((0..plan.agents.len()).flat_map(declared), &found));
         }
     }
@@ -66,11 +71,15 @@ impl Scoreboard {
         harvests: &[Harvest],
         diagnostics: &[Diagnostics],
         diffuse_agents: usize,
+        iteration: usize,
     ) -> (Columns, Option<Digest>) {
         let digest = self.edge_changes.map(|_| Digest::of(&self.graph));
         let edge_changes = self.edge_changes.take().unwrap_or(0);
-        if plan.searches && (edge_changes > 0 || self.edge_f1.is_none()) {
-            self.score_graph(plan);
+        let steps = |iteration: usize| iteration * plan.topology.run.steps_per_iteration();
+        let [before, held] = [iteration.saturating_sub(1), iteration]
+            .map(|own| plan.topology.changes.held(steps(own)));
+        if plan.searches && (edge_changes > 0 || self.edge_f1.is_none() || held != before) {
+            self.score_graph(plan, &held);
         }
         let names = &plan.spec().measures;
         let mut total =

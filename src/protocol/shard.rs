@@ -5,23 +5,32 @@ use std::{
     sync::Arc,
 };
 
-use macm_agents::{Cadence, Experience};
+use macm_agents::{
+    Cadence,
+    credit::Split,
+    model::{Atlas, Record},
+};
 use macm_envs::Result;
+use rayon::prelude::*;
 
-use super::{Address, Layout, Machine, Message, Outbox, Part, Parts, Snapshot, unexpected};
+use super::{
+    Address, Layout, Machine, Message, Orders, Outbox, Part, Parts, Snapshot, message::Delivery,
+    unexpected,
+};
 use crate::{
     acting::Policies,
     plan::Plan,
-    rollout::{Harvest, Rollout},
+    rollout::{Played, Rollout},
 };
 
-#[derive(PartialEq)]
 enum Stage {
     Idle,
     /// The next half step is `advance`.
-    Acting,
+    Acting(Arc<Orders>),
     /// The next half step is `settle`, which needs the neighbours' borders.
-    Settling,
+    Settling(Arc<Orders>),
+    /// The rollout is over, and its reward waits for the split.
+    Splitting(Arc<Orders>, Played, Option<Arc<Split>>),
 }
 
 pub(super) struct Shard {
@@ -66,34 +75,70 @@ impl Shard {
         })
     }
 
-    fn deliver(&mut self, experiences: Vec<Experience>, harvest: Harvest, outbox: &mut Outbox) {
+    /// How many of its replicas the split is refitted to.
+    fn examined(&self, orders: &Orders) -> usize {
+        if Plan::is_trial(orders.calm) { Atlas::recorded(&self.rollout.replicas) } else { 0 }
+    }
+
+    /// Replaces each agent's rewards by its part of them.
+    fn divide(&self, orders: &Orders, played: &mut Played, split: &Split, outbox: &mut Outbox) {
+        let Some(splitting) = &self.plan.splitting else { return };
+        let (parts, gradients) =
+            splitting.parts(self.plan.spec(), &played.tape, split, self.examined(orders));
+        let steps = played.tape.takes.len();
+        for (agent, experience) in played.experiences.iter_mut().enumerate() {
+            for (step, rewards) in experience.rewards.chunks_mut(parts.len()).enumerate() {
+                rewards
+                    .iter_mut()
+                    .zip(&parts)
+                    .for_each(|(reward, own)| *reward = own[agent * steps + step]);
+            }
+        }
+        outbox.push((Address::Splitter, Message::Gradients { shard: self.number, gradients }));
+    }
+
+    fn deliver(&mut self, orders: &Orders, played: Played, outbox: &mut Outbox) {
+        let Played { experiences, harvest, tape, recorded } = played;
         for (owner, parameters) in std::mem::take(&mut self.policies) {
             if self.plan.owners[owner].cadence == Cadence::EveryStep {
                 outbox.push((Address::of_owner(&self.plan, owner), Message::Practised(parameters)));
             }
         }
-        for (agent, experience) in self.rollout.agents.clone().zip(experiences) {
-            let experience =
-                Message::Experience { batch: self.batch, experience: Box::new(experience) };
-            outbox.push((Address::Agent(agent), experience));
-        }
+        let (plan, batch, replicas) =
+            (&*self.plan, self.batch, Atlas::recorded(&self.rollout.replicas));
+        let agents = self.rollout.agents.clone().into_par_iter().zip(experiences).with_min_len(64);
+        outbox.par_extend(agents.map(|(agent, experience)| {
+            let record = Record::new(
+                plan.spec(),
+                plan.atlas.holds(agent),
+                &tape,
+                &experience,
+                &recorded,
+                replicas,
+            );
+            let trial =
+                plan.tries_offers(orders.calm).then(|| (orders.ears[agent].clone(), orders.calm));
+            let delivery = Box::new(Delivery { experience, record, trial });
+            (Address::Agent(agent), Message::Experience { batch, delivery })
+        }));
         outbox.push((Address::Coordinator, Message::Collected { shard: self.number, harvest }));
     }
 }
 
 impl Machine for Shard {
     fn receive(&mut self, message: Message, _: &mut Outbox) -> Result<()> {
-        match message {
-            Message::Collect if self.stage == Stage::Idle => self.stage = Stage::Acting,
-            Message::Policy { owner, parameters }
+        match (message, &mut self.stage) {
+            (Message::Collect(orders), Stage::Idle) => self.stage = Stage::Acting(orders),
+            (Message::Split(split), Stage::Splitting(.., awaited @ None)) => *awaited = Some(split),
+            (Message::Policy { owner, parameters }, _)
                 if self.owners.contains(&owner) && !self.policies.contains_key(&owner) =>
             {
                 self.policies.insert(owner, parameters);
             }
-            Message::Border { border, clock, values } if self.imports.contains(&border) => {
+            (Message::Border { border, clock, values }, _) if self.imports.contains(&border) => {
                 self.borders.insert((border, clock), values);
             }
-            other => return unexpected(&other),
+            (other, _) => return unexpected(&other),
         }
         Ok(())
     }
@@ -101,33 +146,54 @@ impl Machine for Shard {
     fn is_ready(&self) -> bool {
         let has_arrived =
             |&border: &usize| self.borders.contains_key(&(border, self.rollout.clock));
-        match self.stage {
+        match &self.stage {
             Stage::Idle => false,
-            Stage::Acting => self.policies.len() == self.owners.len(),
-            Stage::Settling => self.imports.iter().all(has_arrived),
+            Stage::Acting(_) => self.policies.len() == self.owners.len(),
+            Stage::Settling(_) => self.imports.iter().all(has_arrived),
+            Stage::Splitting(.., split) => split.is_some(),
         }
     }
 
     fn work(&mut self, outbox: &mut Outbox) -> Result<()> {
         let (cut, clock) = (&self.layout.cut, self.rollout.clock);
-        if self.stage == Stage::Acting {
-            self.rollout.advance(&self.policies)?;
-            for &border in &self.exports {
-                let to = self.layout.shard(self.batch, cut.borders[border].to);
-                let values = cut.borders[border].export(self.rollout.world.frame());
-                outbox.push((to, Message::Border { border, clock, values }));
+        match std::mem::replace(&mut self.stage, Stage::Idle) {
+            Stage::Acting(orders) => {
+                self.rollout.advance(&self.policies, &orders)?;
+                for &border in &self.exports {
+                    let to = self.layout.shard(self.batch, cut.borders[border].to);
+                    let values = cut.borders[border].export(self.rollout.world.frame());
+                    outbox.push((to, Message::Border { border, clock, values }));
+                }
+                self.stage = Stage::Settling(orders);
             }
-            self.stage = Stage::Settling;
-            return Ok(());
-        }
-        for &border in &self.imports {
-            let values = self.borders.remove(&(border, clock)).unwrap_or_default();
-            self.rollout.world.import(&cut.borders[border].columns, &values)?;
-        }
-        self.stage = Stage::Acting;
-        if let Some((experiences, harvest)) = self.rollout.settle(&mut self.policies)? {
-            self.deliver(experiences, harvest, outbox);
-            self.stage = Stage::Idle;
+            Stage::Settling(orders) => {
+                for &border in &self.imports {
+                    let values = self.borders.remove(&(border, clock)).unwrap_or_default();
+                    self.rollout.world.import(&cut.borders[border].columns, &values)?;
+                }
+                match (self.rollout.settle(&mut self.policies, &orders.ears)?, &self.plan.splitting)
+                {
+                    (None, _) => self.stage = Stage::Acting(orders),
+                    (Some(played), None) => self.deliver(&orders, played, outbox),
+                    (Some(played), Some(splitting)) => {
+                        let equations = splitting.equations(
+                            self.plan.spec(),
+                            &played.tape,
+                            self.examined(&orders),
+                        );
+                        outbox.push((
+                            Address::Splitter,
+                            Message::Equations { shard: self.number, equations },
+                        ));
+                        self.stage = Stage::Splitting(orders, played, None);
+                    }
+                }
+            }
+            Stage::Splitting(orders, mut played, Some(split)) => {
+                self.divide(&orders, &mut played, &split, outbox);
+                self.deliver(&orders, played, outbox);
+            }
+            waiting => self.stage = waiting,
         }
         Ok(())
     }

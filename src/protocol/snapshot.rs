@@ -6,8 +6,8 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
-use macm_envs::{Error, Result};
-use serde::{Deserialize, Serialize};
+use macm_envs::{Error, Result, codec};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// The name of a part. Checkpoints store these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,6 +19,14 @@ pub(crate) enum Part {
     /// One set of parameters, with its trainer.
     Owner(usize),
     World(Plot),
+    /// The coordinator's copy of the model, and the subscriptions.
+    Knowledge,
+    /// One agent's causal model and evidence about offers.
+    Mind(usize),
+    /// The model merger's state.
+    Model,
+    /// The fit of a team reward's split.
+    Split,
 }
 
 /// Some replicas of some agents, each given by the first and the one after the last.
@@ -58,6 +66,18 @@ impl Snapshot {
     pub(super) fn part(&self, part: Part) -> Result<&[u8]> {
         let missing = || Error::Failure(format!("the snapshot has no part {part:?}"));
         self.parts.get(&part).map(|bytes| &bytes[..]).ok_or_else(missing)
+    }
+
+    /// Reads `part` into `state`, which stays as it is if the run was saved without that part.
+    pub(crate) fn restore_if_kept<T: DeserializeOwned>(
+        &self,
+        part: Part,
+        state: &mut T,
+    ) -> Result<()> {
+        if let Some(bytes) = self.parts.get(&part) {
+            *state = codec::decode(super::SNAPSHOT_VERSION, bytes)?;
+        }
+        Ok(())
     }
 
     pub(super) fn worlds(&self) -> impl Iterator<Item = (Plot, &[u8])> {

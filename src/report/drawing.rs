@@ -1,4 +1,4 @@
-//! Draws who affects whom: on the world's map, around a circle, or as a matrix for a large team.
+//! Draws a graph over the agents: on the world's map, around a circle, or as a matrix for a large team.
 
 use std::{collections::BTreeMap, f32::consts::TAU};
 
@@ -143,13 +143,15 @@ fn matrix(spec: &Spec, graph: &[Vec<Influence>]) -> Value {
     })
 }
 
-pub(super) fn svg(spec: &Spec, graph: &[Vec<Influence>]) -> Result<String> {
+/// An edge reads as the first of the `captions`, an agent, the second, and another agent.
+pub(super) fn svg(spec: &Spec, graph: &[Vec<Influence>], captions: [&str; 2]) -> Result<String> {
     let positions: Option<Vec<Point>> = spec.agents.iter().map(|agent| agent.position).collect();
     let is_sparse = graph.iter().map(Vec::len).sum::<usize>() <= MAX_ARROWS;
-    let picture = match positions {
+    let mut picture = match positions {
         Some(positions) if is_sparse && graph.len() <= MAX_ON_MAP => map(spec, graph, &positions),
         _ if is_sparse && graph.len() <= MAX_ON_CIRCLE => circle(spec, graph),
         _ => matrix(spec, graph),
     };
+    picture["captions"] = json!(captions);
     render(include_str!("influence.svg"), &picture)
 }

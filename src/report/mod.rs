@@ -1,7 +1,9 @@
 //! `report.html`, which needs no other file and no network, and its plots as SVG files.
 
+pub(crate) mod anatomy;
 pub(crate) mod comparison;
 mod drawing;
+mod model;
 mod plots;
 
 use macm_agents::credit::Influence;
@@ -15,11 +17,15 @@ use crate::{
     Summary,
     figures::{self, figure},
     plan::Plan,
+    protocol::Trained,
     store::{RunDirectory, Series},
 };
 
 /// The table lists so many of the strongest edges.
 const LISTED_EDGES: usize = 12;
+/// The columns that are plotted beside the model, with their labels.
+const MODEL_COLUMNS: [(&str, &str); 2] =
+    [("model_edges", "all"), ("undetermined_edges", "undetermined")];
 
 /// Fills in a template, escaping every value that is not marked as safe.
 fn render(template: &str, values: &impl Serialize) -> Result<String> {
@@ -68,8 +74,8 @@ fn learning_curves(summary: &Summary, training: &Series, tests: &Series) -> [Plo
 
 /// Where the graph came from, or why there is none.
 fn graph_origin(plan: &Plan, summary: &Summary) -> String {
-    if plan.spec().reward == Reward::Team {
-        return "The world gives one team reward, so there are no separate rewards to test, and every agent learns from the team's.".into();
+    if plan.spec().reward == Reward::Team && plan.splitting.is_none() {
+        return "The world gives one team reward, which was not split. So there are no separate rewards to test, and every agent learns from the team's.".into();
     }
     if !plan.searches {
         return match summary.edges {
@@ -81,6 +87,12 @@ fn graph_origin(plan: &Plan, summary: &Summary) -> String {
         "{} edges were learned from the agents' own randomised actions. An arrow says that one agent's actions move another's reward, and a heavier arrow a larger effect.",
         summary.edges
     );
+    if let Some(share) = summary.training.get("reward_explained") {
+        text += &format!(
+            " The rewards are each agent's learned part of the team's, and explain {:.0}% of its variance.",
+            100.0 * share
+        );
+    }
     if let Some(f1) = summary.edge_f1 {
         text += &format!(
             " Against the direct influences that the world declares, their F1 score is {f1:.2}."
@@ -114,23 +126,22 @@ pub(crate) fn write(
     summary: &Summary,
     training: &Series,
     tests: &Series,
-    graph: &[Vec<Influence>],
+    Trained { graph, knowledge, .. }: &Trained,
 ) -> Result<()> {
     let draw = |plot: Plot| {
         let svg = plot.svg()?;
         directory.write(&format!("plots/{}.svg", plot.name), &svg)?;
         Ok(json!({ "title": plot.title, "svg": svg }))
     };
-    let others = training
-        .iter()
-        .enumerate()
-        .filter(|(_, (name, points))| *name != "return" && !points.is_empty());
+    let others = training.iter().enumerate().filter(|(_, (name, points))| {
+        *name != "return" && !points.is_empty() && MODEL_COLUMNS.iter().all(|own| own.0 != *name)
+    });
     let others = others.map(|(column, (name, points))| {
         let is_plain = name
             .chars()
             .all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '_');
         Plot {
-            name: if is_plain && name != "influence" {
+            name: if is_plain && !["influence", "model", "listening"].contains(&name.as_str()) {
                 name.clone()
             } else {
                 format!("column-{column}")
@@ -144,8 +155,15 @@ pub(crate) fn write(
         .map(draw)
         .collect::<Result<Vec<_>>>()?;
     let others = others.map(draw).collect::<Result<Vec<_>>>()?;
+    let line = |(column, label): (&str, &str)| {
+        Some(Line::new(label, training.get(column)?.clone(), Style::Solid))
+    };
+    let lines: Vec<Line> = MODEL_COLUMNS.into_iter().filter_map(line).collect();
+    let history = (!lines.is_empty()).then(|| {
+        draw(Plot { name: "model-history".into(), title: "Edges of the model".into(), lines })
+    });
     let drawing = (plan.searches || summary.edges > 0)
-        .then(|| drawing::svg(plan.spec(), graph))
+        .then(|| drawing::svg(plan.spec(), graph, ["the action of", "moves the reward of"]))
         .transpose()?;
     if let Some(drawing) = &drawing {
         directory.write("plots/influence.svg", drawing)?;
@@ -157,9 +175,11 @@ pub(crate) fn write(
         "method": figures::test_method(&summary.test),
         "curves": curves,
         "others": others,
+        "history": history.into_iter().collect::<Result<Vec<_>>>()?,
         "drawing": drawing,
         "origin": graph_origin(plan, summary),
         "strongest": strongest_edges(plan, graph),
+        "learned": model::sections(directory, plan, knowledge)?,
         "topology": plan.topology.resolved,
     });
     directory.write("report.html", render(include_str!("page.html"), &page)?)

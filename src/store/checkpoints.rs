@@ -18,7 +18,10 @@ use sha2::{Digest, Sha256};
 use super::{RunDirectory, cannot_write};
 use crate::{
     protocol::{Part, Snapshot},
-    topology::keys::{essence, first_change},
+    topology::{
+        keys::{essence, first_change},
+        read_topology,
+    },
 };
 
 const FOLDER: &str = "checkpoints";
@@ -68,19 +71,38 @@ fn read(path: &Path) -> Result<Option<Checkpoint>> {
     }
 }
 
-impl RunDirectory {
-    /// From the newest to the oldest.
-    fn checkpoints(&self) -> Vec<PathBuf> {
-        let steps = |path: PathBuf| {
-            let steps: u64 = path.file_name()?.to_str()?.strip_suffix(".ckpt")?.parse().ok()?;
-            Some((steps, path))
-        };
-        let entries = fs::read_dir(self.path.join(FOLDER)).into_iter().flatten().flatten();
-        let mut found: Vec<_> = entries.filter_map(|entry| steps(entry.path())).collect();
-        found.sort();
-        found.into_iter().rev().map(|(_, path)| path).collect()
-    }
+/// Those of the run in `directory`, from the newest to the oldest.
+fn checkpoints(directory: &Path) -> Vec<PathBuf> {
+    let steps = |path: PathBuf| {
+        let steps: u64 = path.file_name()?.to_str()?.strip_suffix(".ckpt")?.parse().ok()?;
+        Some((steps, path))
+    };
+    let entries = fs::read_dir(directory.join(FOLDER)).into_iter().flatten().flatten();
+    let mut found: Vec<_> = entries.filter_map(|entry| steps(entry.path())).collect();
+    found.sort();
+    found.into_iter().rev().map(|(_, path)| path).collect()
+}
 
+/// The snapshot at `path` in the run `directory`, or none if it is damaged.
+fn snapshot(directory: &Path, path: &Path) -> Result<Option<Snapshot>> {
+    let Some(Checkpoint { topology, iteration, parts }) = read(path)? else { return Ok(None) };
+    let file = directory.join(super::TOPOLOGY);
+    match first_change(&essence(&topology), &essence(&read_topology(&file)?)) {
+        Some(key) => Err(Error::Input(format!(
+            "{}: {key} has been changed since {} was written",
+            file.display(),
+            path.display()
+        ))),
+        None => Ok(Some(Snapshot { iteration, parts: parts.into_iter().collect() })),
+    }
+}
+
+/// The newest sound one, for a reader that changes nothing.
+pub(crate) fn latest_snapshot(directory: &Path) -> Result<Option<Snapshot>> {
+    checkpoints(directory).iter().find_map(|path| snapshot(directory, path).transpose()).transpose()
+}
+
+impl RunDirectory {
     /// Stores `snapshot`, and only then removes older checkpoints.
     pub(crate) fn write_checkpoint(
         &self,
@@ -103,30 +125,22 @@ impl RunDirectory {
             file.write_all(&writer.into_inner()?.1.finalize())
         })?;
         let remove = |old: &PathBuf| fs::remove_file(old).map_err(|cause| cannot_write(old, cause));
-        self.checkpoints().iter().skip(KEPT).try_for_each(remove)
+        checkpoints(&self.path).iter().skip(KEPT).try_for_each(remove)
     }
 
     /// The newest sound checkpoint, if the run has written any. `say` hears of damaged ones, which are
     /// renamed.
     pub(crate) fn read_checkpoint(&self, say: impl Fn(&str)) -> Result<Option<Snapshot>> {
         self.sweep_up(FOLDER);
-        let paths = self.checkpoints();
+        let paths = checkpoints(&self.path);
         for (newer, path) in paths.iter().enumerate() {
-            let Some(Checkpoint { topology, iteration, parts }) = read(path)? else { continue };
-            if let Some(key) = first_change(&essence(&topology), &essence(&self.stored_topology()?))
-            {
-                let (file, path) = (self.path.join(super::TOPOLOGY), path.display());
-                return Err(Error::Input(format!(
-                    "{}: {key} has been changed since {path} was written",
-                    file.display()
-                )));
-            }
+            let Some(snapshot) = snapshot(&self.path, path)? else { continue };
             for damaged in &paths[..newer] {
                 say(&format!("{} is damaged, so the one before it is used", damaged.display()));
                 let renamed = fs::rename(damaged, damaged.with_added_extension("damaged"));
                 renamed.map_err(|cause| cannot_write(damaged, cause))?;
             }
-            return Ok(Some(Snapshot { iteration, parts: parts.into_iter().collect() }));
+            return Ok(Some(snapshot));
         }
         match paths.first() {
             None => Ok(None),

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod files;
+mod model;
 mod policies;
 mod status;
 mod summary;
@@ -14,8 +15,10 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use checkpoints::latest_snapshot;
 pub(crate) use files::{Folder, cannot_write, read_json};
 use macm_envs::{Error, Result};
+pub(crate) use model::{MODEL, ModelFile, Reach, heard, policy_links, reach, read_ears, versioned};
 pub(crate) use policies::{read_policies, write_policies};
 pub(crate) use status::{NodeStatus, State, Status};
 pub use summary::Summary;
@@ -36,7 +39,7 @@ pub(crate) const STATUS: &str = "status.json";
 /// It is written last, so it marks a finished run.
 pub(crate) const SUMMARY: &str = "summary.json";
 /// All that a run writes when it finishes.
-const RESULTS: [&str; 5] = ["policies", "influence.json", "plots", "report.html", SUMMARY];
+const RESULTS: [&str; 6] = ["policies", "influence.json", MODEL, "plots", "report.html", SUMMARY];
 const LOCK: &str = ".lock";
 /// A monitor holds the lock for an instant, to see whether a run is alive.
 const LOCK_ATTEMPTS: usize = 10;

@@ -2,12 +2,16 @@
 
 use std::{collections::HashMap, fs, path::Path};
 
-use macm_agents::Tensor;
+use macm_agents::{Tensor, credit::Ear};
 use macm_envs::{Error, Result};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use sha2::{Digest, Sha256};
 
-use super::{FORMAT_VERSION, RunDirectory, cannot_write};
+use super::{
+    FORMAT_VERSION, RunDirectory, cannot_write,
+    model::{SUBSCRIPTIONS, Subscriptions},
+    versioned,
+};
 use crate::{acting::Policies, plan::Plan};
 
 /// The format limits a file's header to 100 MB, so large teams take several files.
@@ -18,12 +22,16 @@ fn file_name(part: usize) -> String {
     format!("policies/part-{part}.safetensors")
 }
 
-/// Stores `policies`, and returns their fingerprint.
+/// Stores `policies` and what they hear, and returns their fingerprint.
 pub(crate) fn write_policies(
     directory: &RunDirectory,
     plan: &Plan,
     policies: &Policies,
+    ears: &[Ear],
 ) -> Result<String> {
+    if plan.listens {
+        directory.keep_json(SUBSCRIPTIONS, &versioned(Subscriptions::of(plan, ears)))?;
+    }
     let mut hash = Sha256::new();
     for (part, owners) in plan.owners.chunks(OWNERS_PER_FILE).enumerate() {
         let mut tensors = Vec::new();

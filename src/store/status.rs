@@ -60,9 +60,15 @@ pub(crate) struct Status {
     pub(crate) test_return: Option<f64>,
     pub(crate) edge_changes: u64,
     pub(crate) influence: Digest,
-    /// The names of the digest's blocks.
+    /// The merged model's edges between agents, and the subscriptions, from the owner to the listener.
+    pub(crate) model: Digest,
+    pub(crate) listening: Digest,
+    pub(crate) model_edge_changes: u64,
+    /// How often an agent has found a mechanism changed.
+    pub(crate) mechanism_changes: u64,
+    /// The names of the digests' blocks.
     pub(crate) blocks: Vec<String>,
-    /// The values of shared variables that have crossed a border, by quantity.
+    /// The values of shared variables that have crossed a border or reached a subscriber, by quantity.
     pub(crate) shared_values: BTreeMap<String, u64>,
     /// What nodes have sent one another, by kind of message.
     pub(crate) bytes: BTreeMap<String, u64>,

@@ -84,10 +84,37 @@ fn record_coordination(run: &Subject, status: &Status) {
         "Edges added to or dropped from the graph.",
         status.edge_changes,
     );
-    for &(from, to, size) in &status.influence.flows {
-        if let (Some(from), Some(to)) = (status.blocks.get(from), status.blocks.get(to)) {
-            let help = "The summed sizes of the edges from one block of agents to another.";
-            run.with(&[("from", from), ("to", to)]).gauge("macm_influence", help, size);
+    run.counter(
+        "macm_model_edge_changes_total",
+        "Edges added to or dropped from the merged model.",
+        status.model_edge_changes,
+    );
+    run.counter(
+        "macm_mechanism_changes_total",
+        "How often an agent has found a mechanism changed.",
+        status.mechanism_changes,
+    );
+    for (name, help, digest) in [
+        (
+            "macm_influence",
+            "The summed sizes of the edges from one block of agents to another.",
+            &status.influence,
+        ),
+        (
+            "macm_model_links",
+            "The merged model's edges from one block of agents to another.",
+            &status.model,
+        ),
+        (
+            "macm_subscriptions",
+            "The columns of one block of agents that the policies of another hear.",
+            &status.listening,
+        ),
+    ] {
+        for &(from, to, size) in &digest.flows {
+            if let (Some(from), Some(to)) = (status.blocks.get(from), status.blocks.get(to)) {
+                run.with(&[("from", from), ("to", to)]).gauge(name, help, size);
+            }
         }
     }
     let degrees = &status.influence.degrees;
@@ -100,7 +127,7 @@ fn record_coordination(run: &Subject, status: &Status) {
         );
     }
     for (variable, &count) in &status.shared_values {
-        let help = "Values of shared variables that have crossed a border.";
+        let help = "Values of shared variables that have crossed a border or reached a subscriber.";
         run.with(&[("variable", variable)]).counter("macm_shared_values_total", help, count);
     }
 }

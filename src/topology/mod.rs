@@ -1,7 +1,9 @@
 //! Reads a topology file into a checked experiment.
 
+pub(crate) mod changes;
 pub(crate) mod keys;
 mod sections;
+mod sharing;
 mod source;
 
 use std::{path::Path, sync::Arc};
@@ -10,19 +12,25 @@ use indexmap::IndexMap;
 use macm_agents::{
     Algorithm, Cadence,
     credit::{self, Rule},
+    model::Access,
 };
 use macm_envs::{
     Environment, Error, Result, Reward, Settings, Spec, require, suggestion, with_team_reward,
 };
 pub(crate) use sections::{EvalConfig, MAX_SHARDS, Ownership, RunConfig, SECTIONS};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub(crate) use sharing::{Links, Subscribing};
 pub(crate) use source::{
     Override, Source, decode, read_bytes, read_input, read_text, read_topology,
 };
 use toml::Table;
 use wildmatch::WildMatch;
 
-use self::sections::{Document, VERSION};
+use self::{
+    changes::{ChangeConfig, Changes},
+    sections::{Document, ModelConfig, VERSION},
+    sharing::SharingConfig,
+};
 use crate::{Registry, cluster::Plugins, store::TOPOLOGY};
 
 /// The name of the agents that are in no group.
@@ -54,6 +62,11 @@ pub struct Topology {
     pub(crate) environment: Arc<dyn Environment>,
     pub(crate) teams: Vec<Team>,
     pub(crate) merger: credit::Config,
+    pub(crate) model: ModelConfig,
+    pub(crate) sharing: SharingConfig,
+    /// To whom each variable, and then each action, may be given.
+    pub(crate) access: Vec<Access>,
+    pub(crate) changes: Changes,
     pub(crate) run: RunConfig,
     pub(crate) eval: EvalConfig,
     /// The patterns of the actors that are pinned to each node.
@@ -271,6 +284,22 @@ impl Reader<'_> {
         let eval =
             self.section("eval", &mut document.eval, |eval: &mut EvalConfig| eval.resolve(agents))?;
         let teams = self.teams(&mut document, environment.spec())?;
+        let model =
+            self.section("model", &mut document.model, |own: &mut ModelConfig| own.check())?;
+        let (is_stated, spec) = (!document.sharing.is_empty(), environment.spec());
+        let sharing: SharingConfig = self.section("sharing", &mut document.sharing, |_| Ok(()))?;
+        let access = sharing.access(spec).map_err(|error| error.under("sharing"))?;
+        if !is_stated && access.iter().all(|&own| own < Access::Critics) {
+            document.sharing.clear();
+        }
+        let change = |(place, table): (usize, &mut Table)| {
+            self.table(&format!("changes[{place}]"), table, |settings| {
+                settings.read::<ChangeConfig>()?.resolve(spec)
+            })
+        };
+        let changes = Changes::new(
+            document.changes.iter_mut().enumerate().map(change).collect::<Result<_>>()?,
+        );
         let resolved =
             toml::to_string(&document).map_err(|cause| Error::Failure(cause.to_string()))?;
         let Self { source, inputs, registry, .. } = self;
@@ -282,6 +311,10 @@ impl Reader<'_> {
             environment,
             teams,
             merger,
+            model,
+            sharing,
+            access,
+            changes,
             run,
             eval,
             placement: document.placement,

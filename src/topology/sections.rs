@@ -11,8 +11,8 @@ use crate::{Actions, evaluation::MAX_EPISODES};
 pub(super) const VERSION: u64 = 1;
 pub(crate) const MAX_SHARDS: usize = 1024;
 /// The tables of a [`Document`].
-pub(crate) const SECTIONS: [&str; 7] =
-    ["env", "learner", "groups", "merger", "run", "eval", "placement"];
+pub(crate) const SECTIONS: [&str; 9] =
+    ["env", "learner", "groups", "merger", "model", "sharing", "run", "eval", "placement"];
 
 /// The whole file, before its tables are read.
 #[derive(Default, Serialize, Deserialize)]
@@ -24,6 +24,12 @@ pub(super) struct Document {
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub(super) groups: IndexMap<String, Group>,
     pub(super) merger: Table,
+    #[serde(skip_serializing_if = "Table::is_empty")]
+    pub(super) model: Table,
+    #[serde(skip_serializing_if = "Table::is_empty")]
+    pub(super) sharing: Table,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) changes: Vec<Table>,
     pub(super) run: Table,
     pub(super) eval: Table,
     /// The actors to pin to each node, by names in which `*` and `?` are wildcards.
@@ -47,6 +53,21 @@ pub(super) struct Group {
 pub(crate) enum Ownership {
     Private,
     Shared,
+}
+
+/// The `[model]` table.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ModelConfig {
+    /// The steps that each agent keeps for its causal model. Zero turns the models off.
+    pub(crate) rows: Option<usize>,
+}
+
+impl ModelConfig {
+    pub(super) fn check(&self) -> Result<()> {
+        let is_possible = |rows: usize| rows == 0 || (512..=1 << 20).contains(&rows);
+        require(self.rows.is_none_or(is_possible), "rows", "must be 0, or from 512 to 1048576")
+    }
 }
 
 /// The `[run]` table.
@@ -83,7 +104,9 @@ impl Default for RunConfig {
 }
 
 /// A whole number, which may be written as people write budgets, such as 3e6.
-fn count<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<usize, D::Error> {
+pub(super) fn count<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<usize, D::Error> {
     match f64::deserialize(deserializer)? {
         number if (1.0..=1e15).contains(&number) && number.fract() == 0.0 => Ok(number as usize),
         number => Err(D::Error::custom(format!(

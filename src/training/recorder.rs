@@ -12,12 +12,13 @@ use macm_envs::{Error, Result};
 use crate::{
     Actions, Columns, Outcome,
     actors::Bulletin,
-    digest::{Digest, block_names},
+    digest::{Digest, block_names, listening_graph, model_graph},
     plan::Plan,
     progress::Progress,
-    protocol::{COORDINATOR, Event, LEADER, Layout, News, NodeId, Snapshot},
+    protocol::{COORDINATOR, Event, Knowledge, LEADER, Layout, News, NodeId, Snapshot},
     store::{
-        FORMAT_VERSION, NodeStatus, PROGRESS, RunDirectory, STATUS, State, Status, TESTS, Table,
+        FORMAT_VERSION, MODEL, ModelFile, NodeStatus, PROGRESS, RunDirectory, STATUS, State,
+        Status, TESTS, Table, heard, versioned,
     },
 };
 
@@ -43,6 +44,8 @@ pub(super) struct Recorder<'a> {
     places: HashMap<NodeId, usize>,
     /// The values of each quantity that cross a border in one step of one replica.
     crossing: BTreeMap<String, u64>,
+    /// Those that reach a policy that has subscribed to them.
+    subscribed: BTreeMap<String, u64>,
 }
 
 impl<'a> Recorder<'a> {
@@ -70,6 +73,7 @@ impl<'a> Recorder<'a> {
             lap: (env_steps, earlier),
             places: HashMap::new(),
             crossing: BTreeMap::new(),
+            subscribed: BTreeMap::new(),
             plan,
             directory,
             status,
@@ -112,7 +116,13 @@ impl<'a> Recorder<'a> {
     pub(super) fn record(&mut self, time: Instant, bulletin: Bulletin) -> Result<()> {
         let seconds = self.clock.1 + (time - self.clock.0).as_secs_f64();
         match bulletin {
-            Bulletin::News(News::Event(Event::Progress { env_steps, columns, digest })) => {
+            Bulletin::News(News::Event(Event::Progress {
+                env_steps,
+                columns,
+                digest,
+                knowledge,
+            })) => {
+                knowledge.map(|knowledge| self.learn(&knowledge)).transpose()?;
                 self.iteration(env_steps, seconds, columns, digest)?
             }
             Bulletin::News(News::Event(Event::Tested { env_steps, outcome })) => {
@@ -149,6 +159,21 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
+    fn learn(&mut self, knowledge: &Knowledge) -> Result<()> {
+        let (plan, mut status) = (self.plan, self.status());
+        status.model = Digest::of(&model_graph(plan, &knowledge.merged));
+        status.listening = Digest::of(&listening_graph(plan, &knowledge.ears, false));
+        drop(status);
+        self.subscribed = by_quantity(
+            plan,
+            heard(plan, &knowledge.ears).filter(|own| own.3).map(|own| own.2.column),
+        );
+        if plan.journal_rows == 0 {
+            return Ok(());
+        }
+        self.directory.write_json(MODEL, &versioned(ModelFile::new(plan, knowledge)))
+    }
+
     fn iteration(
         &mut self,
         env_steps: usize,
@@ -166,8 +191,11 @@ impl<'a> Recorder<'a> {
         }
         if env_steps > status.counted_env_steps {
             status.counted_env_steps = env_steps;
-            status.edge_changes += columns.get("edge_changes").copied().unwrap_or(0.0) as u64;
-            for (quantity, count) in &self.crossing {
+            let count = |name: &str| columns.get(name).copied().unwrap_or(0.0) as u64;
+            status.edge_changes += count("edge_changes");
+            status.model_edge_changes += count("model_edge_changes");
+            status.mechanism_changes += count("changed_agents");
+            for (quantity, count) in self.crossing.iter().chain(&self.subscribed) {
                 *status.shared_values.entry(quantity.clone()).or_default() +=
                     count * run.steps_per_iteration() as u64;
             }
@@ -235,14 +263,18 @@ impl<'a> Recorder<'a> {
                     .say(&format!("no node is called {name}, so its actors are placed as usual"));
             }
         }
-        self.crossing = crossing(self.plan, layout);
+        self.crossing = by_quantity(
+            self.plan,
+            layout.cut.borders.iter().flat_map(|border| border.columns.iter().copied()),
+        );
         self.enter(State::Running, None)
     }
 }
 
-fn crossing(plan: &Plan, layout: &Layout) -> BTreeMap<String, u64> {
+/// How many of the `columns` belong to each quantity.
+fn by_quantity(plan: &Plan, columns: impl Iterator<Item = usize>) -> BTreeMap<String, u64> {
     let (variables, mut counts) = (&plan.spec().variables, BTreeMap::<&str, u64>::new());
-    for &column in layout.cut.borders.iter().flat_map(|border| &border.columns) {
+    for column in columns {
         let name =
             &variables[variables.partition_point(|variable| variable.columns.end <= column)].name;
         let quantity = name.rsplit('.').next().unwrap_or(name);

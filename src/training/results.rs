@@ -9,7 +9,7 @@ use crate::{
     plan::Plan,
     protocol::Trained,
     report,
-    store::{FORMAT_VERSION, RunDirectory, SUMMARY, write_policies},
+    store::{FORMAT_VERSION, MODEL, ModelFile, RunDirectory, SUMMARY, versioned, write_policies},
 };
 
 fn influence_graph(plan: &Plan, trained: &Trained) -> Graph {
@@ -33,9 +33,12 @@ pub(super) fn write(
     recorder: &Recorder<'_>,
     trained: &Trained,
 ) -> Result<Summary> {
-    let fingerprint = write_policies(directory, plan, &trained.policies)?;
+    let fingerprint = write_policies(directory, plan, &trained.policies, &trained.knowledge.ears)?;
     let (graph, test) = (influence_graph(plan, trained), trained.test()?);
     directory.keep_json("influence.json", &graph)?;
+    if plan.journal_rows > 0 {
+        directory.keep_json(MODEL, &versioned(ModelFile::new(plan, &trained.knowledge)))?;
+    }
     let (topology, status) = (&plan.topology, recorder.status().clone());
     let summary = Summary {
         format_version: FORMAT_VERSION,
@@ -61,6 +64,6 @@ pub(super) fn write(
         test,
     };
     let (training, tests) = (recorder.training.series(), recorder.tests.series());
-    report::write(directory, plan, &summary, &training, &tests, &trained.graph)?;
+    report::write(directory, plan, &summary, &training, &tests, trained)?;
     directory.keep_json(SUMMARY, &summary).map(|()| summary)
 }

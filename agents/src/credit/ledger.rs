@@ -34,6 +34,22 @@ struct Tile {
     graph: Vec<Vec<Influence>>,
     pairs: PairTests,
     regressions: Vec<Regression>,
+    /// Each cause's edges from before a change of the world, if there was one. They stay until they are
+    /// refuted, since a policy that has settled gives little fresh evidence.
+    #[serde(default)]
+    former: Vec<Vec<Influence>>,
+}
+
+impl Tile {
+    fn new(scheme: &Scheme, causes: Range<usize>) -> Self {
+        let probes = &scheme.probes[causes.clone()];
+        Self {
+            pairs: PairTests::new(scheme.panels[causes.start / CAUSES_PER_TILE].to_vec(), probes),
+            graph: scheme.declared[causes].to_vec(),
+            regressions: probes.iter().map(|&count| Regression::new(count)).collect(),
+            former: Vec::new(),
+        }
+    }
 }
 
 /// What a ledger does next.
@@ -77,15 +93,7 @@ pub struct Ledger {
 impl Ledger {
     /// A ledger for the agents of `own`, which must be whole tiles of [`CAUSES_PER_TILE`].
     pub fn new(scheme: Arc<Scheme>, own: Range<usize>) -> Self {
-        let tile = |first: usize| {
-            let causes = first..own.end.min(first + CAUSES_PER_TILE);
-            let probes = &scheme.probes[causes.clone()];
-            Tile {
-                graph: scheme.declared[causes].to_vec(),
-                pairs: PairTests::new(scheme.panels[first / CAUSES_PER_TILE].to_vec(), probes),
-                regressions: probes.iter().map(|&count| Regression::new(count)).collect(),
-            }
-        };
+        let tile = |first: usize| Tile::new(&scheme, first..own.end.min(first + CAUSES_PER_TILE));
         let tiles = own.clone().step_by(CAUSES_PER_TILE).map(tile).collect();
         Self { scheme, own, tiles, round: Round::default() }
     }
@@ -98,6 +106,17 @@ impl Ledger {
     /// How many of its agents are credited with a thinly spread effect.
     pub fn diffuse_agents(&self) -> usize {
         self.tiles.iter().flat_map(|tile| &tile.regressions).filter(|own| own.is_active()).count()
+    }
+
+    /// Drops the evidence about all causes that are tested against any of the `changed` agents.
+    pub fn forget(&mut self, changed: &[usize]) {
+        for (first, tile) in self.own.clone().step_by(CAUSES_PER_TILE).zip(&mut self.tiles) {
+            let panels = &self.scheme.panels[first / CAUSES_PER_TILE];
+            if changed.iter().any(|agent| panels.binary_search(&(agent / WIDTH)).is_ok()) {
+                let fresh = Tile::new(&self.scheme, first..first + tile.graph.len());
+                *tile = Tile { graph: tile.graph.clone(), former: tile.graph.clone(), ..fresh };
+            }
+        }
     }
 
     /// Starts on a rollout, with its own agents' `signals` and the advantages of the others among its
@@ -165,7 +184,14 @@ impl Ledger {
                 let share = self.scheme.config.min_share;
                 self.each_tested(|tile, index, place, _| {
                     let (pairs, found) = (&tile.pairs, &candidates[index]);
-                    tile.graph[place] = pairs.edges(place, found, totals.threshold, share);
+                    let mut edges = pairs.edges(place, found, totals.threshold, share);
+                    if let Some(former) = tile.former.get_mut(place) {
+                        former.retain(|edge| !pairs.refutes(place, edge));
+                        edges.extend_from_slice(former);
+                        edges.sort_by_key(|edge| edge.target);
+                        edges.dedup_by_key(|edge| edge.target);
+                    }
+                    tile.graph[place] = edges;
                     tile.regressions[place].equations(&pairs.long_sums(place, &tile.graph[place]))
                 })
             }

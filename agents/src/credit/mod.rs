@@ -9,21 +9,30 @@
 //! `signals` builds the residuals, `pairs` tests them against every other agent's advantage, and
 //! `remainder` picks up effects that are spread too thinly for any one pair to show. A
 //! [`Ledger`] does that for some of the agents, so that a team's can lie on several nodes.
+//!
+//! `splitting` makes rewards of the agents' own out of a team reward, and `listening` uses the credit to
+//! choose what an agent should hear.
 
 mod ledger;
+mod listening;
 mod pairs;
 mod pooling;
 mod regressors;
 mod remainder;
 mod scheme;
 mod signals;
+mod split_fit;
+mod splitting;
 
 pub use ledger::{Ledger, Turn};
+pub use listening::{Ear, Listener};
 use macm_envs::{Result, within};
 pub use pooling::{Poll, Totals};
 pub use scheme::Scheme;
 use serde::{Deserialize, Serialize};
 pub use signals::{Advantages, Probing, Signals};
+pub use split_fit::SplitFit;
+pub use splitting::{Equations, Gradients, Split, Splitting};
 
 /// Evidence is kept, saved and moved in tiles of so many consecutive agents.
 pub const CAUSES_PER_TILE: usize = 8;

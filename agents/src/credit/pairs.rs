@@ -3,7 +3,7 @@
 //! For cause i, probe x and target j, the sum S = Σ x(t)·A_j(t) is a martingale if i does not affect
 //! j. Its variance V is accumulated beside it, and (S, V) gives an e-value. A pair's evidence is the
 //! mean over the probes, and e-BH over all pairs bounds the false discovery rate at every look. Sums
-//! are never forgotten, so an edge outlives the exploration that found it.
+//! are kept until a mechanism changes, so an edge outlives the exploration that found it.
 //!
 //! The sums are matrix products between tiles of causes and panels of 16 targets.
 
@@ -18,6 +18,8 @@ use crate::kernels::{Lane, Matrix, WIDTH, add_product, floats, lanes, zeros};
 
 /// The ρ of the e-values: the variance that a hundred fair coin tosses give.
 pub(super) const PRIOR_VARIANCE: f64 = 25.0;
+/// A former edge is dropped once its effect is so many standard errors below what it was.
+const REFUTING_ERRORS: f32 = 3.0;
 
 /// The sums between a tile's causes and their candidate targets.
 #[derive(Serialize, Deserialize)]
@@ -136,13 +138,28 @@ impl PairTests {
         edges.map(|edge| Influence { target: edge.target, size: Some(edge.size) }).collect()
     }
 
+    /// The number of `row` and `target` in a `table` of sums.
+    fn cell(&self, table: &[Lane], row: usize, target: usize) -> f32 {
+        let panel = self.panels.partition_point(|&panel| panel < target / WIDTH);
+        table[panel * self.information.len() + row].0[target % WIDTH]
+    }
+
     /// For each probe of `cause`, the sum with the long advantages of the targets of `edges`.
     pub(super) fn long_sums(&self, cause: usize, edges: &[Influence]) -> Vec<f64> {
-        let cell = |row: usize, target: usize| {
-            let panel = self.panels.partition_point(|&panel| panel < target / WIDTH);
-            f64::from(self.long_sums[panel * self.information.len() + row].0[target % WIDTH])
+        let sum = |row| {
+            edges.iter().map(|edge| f64::from(self.cell(&self.long_sums, row, edge.target))).sum()
         };
-        self.rows(cause).map(|row| edges.iter().map(|edge| cell(row, edge.target)).sum()).collect()
+        self.rows(cause).map(sum).collect()
+    }
+
+    /// Whether the effect of `cause` is now clearly smaller than that of a former `edge`.
+    pub(super) fn refutes(&self, cause: usize, edge: &Influence) -> bool {
+        let most = |row: usize| {
+            let [sum, variance] =
+                [&self.sums, &self.variances].map(|table| self.cell(table, row, edge.target));
+            sum.abs() + REFUTING_ERRORS * (variance + PRIOR_VARIANCE as f32).sqrt()
+        };
+        edge.size.is_some_and(|size| self.size(cause, self.rows(cause).map(most)) < size)
     }
 
     fn rows(&self, cause: usize) -> Range<usize> {

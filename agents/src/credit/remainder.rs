@@ -83,14 +83,11 @@ impl Regression {
         for (probe, explained) in (gram * shared).iter().enumerate() {
             self.rest[probe] -= explained;
             self.effects[probe] = shared[probe] as f32;
-            terms.extend(match self.variances[probe] {
-                0.0 => [0.0; 3],
-                variance => [
-                    1.0,
-                    self.rest[probe].powi(2) / variance - 1.0,
-                    gram[(probe, probe)].powi(2) / variance,
-                ],
-            });
+            terms.extend(scatter_terms(
+                self.rest[probe],
+                self.variances[probe],
+                gram[(probe, probe)],
+            ));
         }
         terms
     }
@@ -107,9 +104,19 @@ impl Regression {
     }
 }
 
+/// One member's terms for [`priors`], from a `sum` that nothing shared explains, its `variance` by chance,
+/// and the `information` in it.
+pub(super) fn scatter_terms(sum: f64, variance: f64, information: f64) -> [f64; 3] {
+    if variance == 0.0 {
+        [0.0; 3]
+    } else {
+        [1.0, sum.powi(2) / variance - 1.0, information.powi(2) / variance]
+    }
+}
+
 /// The posterior mean under independent zero-mean `priors` with these variances. A variance of zero
 /// leaves its probe out, and an infinite one leaves it free.
-fn solve(gram: &[f64], sums: &[f64], variances: &[f64], priors: &[f64]) -> DVector<f64> {
+pub(super) fn solve(gram: &[f64], sums: &[f64], variances: &[f64], priors: &[f64]) -> DVector<f64> {
     let gram = DMatrixView::from_slice(gram, priors.len(), priors.len());
     let is_used = |&probe: &usize| priors[probe] > 0.0 && gram[(probe, probe)] > 0.0;
     let used: Vec<usize> = (0..priors.len()).filter(is_used).collect();

@@ -96,8 +96,8 @@ impl Scheme {
         Self { config, rules, declared, probes, pools, panels, hypotheses }
     }
 
-    /// Whether the graph is revised in this iteration. Thinning keeps the cost per agent level as
-    /// teams grow.
+    /// Whether the graph is revised in this `iteration`, counted from the start or from the latest change
+    /// of the world. Thinning keeps the cost per agent level as teams grow.
     pub fn looks_at(&self, iteration: usize) -> bool {
         let period = (self.hypotheses / self.rules.len()).div_ceil(TARGETS_PER_ROLLOUT);
         self.rules.contains(&Rule::Causal)

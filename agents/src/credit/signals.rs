@@ -119,7 +119,7 @@ impl Probing {
     }
 
     /// The residuals sum to zero, so the first choice's is left out.
-    fn residuals(self) -> usize {
+    pub(super) fn residuals(self) -> usize {
         self.choices.saturating_sub(1)
     }
 
@@ -155,7 +155,7 @@ impl Probing {
         }
     }
 
-    fn probes(self, experience: &Experience) -> Regressors {
+    pub(super) fn probes(self, experience: &Experience) -> Regressors {
         let lanes = lanes(experience.samples());
         let mut probes = zeros(self.count() * lanes);
         let (plain, products) = probes.split_at_mut(self.residuals() * lanes);
@@ -180,19 +180,13 @@ impl Probing {
     /// The policy's features standardised, or fixed random mixtures of them if they are too many.
     fn contexts(self, experience: &Experience) -> Vec<Lane> {
         let (samples, lanes) = (experience.samples(), lanes(experience.samples()));
-        let feature = |index: usize, row: &mut [Lane]| {
-            let column = experience.features[index..].iter().step_by(self.width);
-            floats_mut(row).iter_mut().zip(column).for_each(|(value, feature)| *value = *feature);
-            standardise(row, samples);
-        };
-        let mut rows = zeros(self.contexts * lanes);
+        let feature = |index: usize| standardised_column(&experience.features, self.width, index);
         if self.contexts == self.policy_width || self.contexts == 0 {
-            rows.chunks_mut(lanes).enumerate().for_each(|(index, row)| feature(index, row));
-            return rows;
+            return (0..self.contexts).map(feature).collect::<Vec<_>>().concat();
         }
-        let mut row = zeros(lanes);
+        let mut rows = zeros(self.contexts * lanes);
         for index in 0..self.policy_width {
-            feature(index, &mut row);
+            let row = feature(index);
             let mut stream = Key::new(0).purpose("context").at(index).stream();
             for mixture in rows.chunks_mut(lanes).map(floats_mut) {
                 let weight = stream.uniform() - 0.5;
@@ -207,9 +201,20 @@ impl Probing {
     }
 }
 
+/// The column at `index` of `rows` of some `width`, [standardised](standardise).
+pub(super) fn standardised_column(rows: &[f32], width: usize, index: usize) -> Vec<Lane> {
+    let mut column = zeros(lanes(rows.len() / width));
+    floats_mut(&mut column)
+        .iter_mut()
+        .zip(rows.chunks_exact(width))
+        .for_each(|(value, row)| *value = row[index]);
+    standardise(&mut column, rows.len() / width);
+    column
+}
+
 /// Gives the first `samples` numbers of `row` mean 0 and variance 1, or zeros if they are constant.
 /// The others must be zero.
-fn standardise(row: &mut [Lane], samples: usize) {
+pub(super) fn standardise(row: &mut [Lane], samples: usize) {
     let mean = total(row) / samples as f32;
     floats_mut(row)[..samples].iter_mut().for_each(|value| *value -= mean);
     let variance = dot(row, row) / samples as f32;

@@ -78,7 +78,7 @@ struct Estimate {
 }
 
 /// Student's 95% interval.
-pub(crate) fn interval(value: f64, error: f64, freedom: f64) -> [f64; 2] {
+pub fn interval(value: f64, error: f64, freedom: f64) -> [f64; 2] {
     let quantile =
         StudentsT::new(0.0, 1.0, freedom.min(1e4)).map_or(f64::NAN, |law| law.inverse_cdf(0.975));
     [value - quantile * error, value + quantile * error]

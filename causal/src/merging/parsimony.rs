@@ -54,7 +54,9 @@ pub(super) fn explain_away(pattern: &mut Pattern, views: &[View]) -> Vec<(usize,
     // A path may since have lost one of its own edges.
     open.reverse();
     open.retain(|&(one, other)| {
-        (!is_explained(pattern, one, other)).then(|| pattern.set(one, other, UNDETERMINED)).is_none()
+        (!is_explained(pattern, one, other))
+            .then(|| pattern.set(one, other, UNDETERMINED))
+            .is_none()
     });
     open
 }

@@ -6,6 +6,9 @@
 //!
 //! A unit of pollution costs 1 + ½ + ¼ + … = 2 in all, so the optimum is known: be dirty exactly
 //! when gain(d) exceeds 2·Σ W(i, ·).
+//!
+//! In the `sensitive` variant p(j) costs 2·s(j)·p(j), where s(j) is 0 or 1, flips now and then, and is
+//! seen by j alone. So a city does best if it hears the s of those that it pollutes.
 
 use std::{ops::Range, sync::Arc};
 
@@ -14,20 +17,25 @@ use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActionSpace, Baseline, Domain, Ending, Environment, Key, MAX_HORIZON, Mechanisms, Problem,
-    Result, Reward, Settings, Sharing, Simulated, Spec, Step, Tally, VariableId, team_size, within,
+    ActionSpace, Baseline, Domain, Ending, Environment, Hold, Key, MAX_HORIZON, Mechanisms,
+    Problem, Result, Reward, Settings, Sharing, Simulated, Spec, Step, Tally, VariableId,
+    team_size, within,
 };
 
 const DEMANDS: usize = 4;
 const PERSISTENCE: f32 = 0.5;
 /// What a city of the commons emits in all.
 const COMMONS_WEIGHT: f32 = 0.425;
+/// The chance that a sensitivity or a rumour flips in a step.
+const FLIP: f32 = 0.05;
 
 // A city's columns. Every variable has one column, so these are also variable numbers.
 const DEMAND: usize = 0;
 const POLLUTION: usize = 1;
 const EMISSION: usize = 2;
-const COLUMNS: usize = 3;
+/// From here on, only in the `sensitive` variant. Rumours behave as the sensitivity does, and mean nothing.
+const SENSITIVITY: usize = 3;
+const RUMOURS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -40,6 +48,8 @@ enum Variant {
     Commons,
     /// No city affects another.
     None,
+    /// As `Downwind`, but pollution harms a city only at times, which it alone sees.
+    Sensitive,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,14 +73,13 @@ type Links = Vec<Vec<(usize, f32)>>;
 struct Pollution {
     spec: Spec,
     config: Config,
-    /// Whom each city pollutes. The commons are not listed.
-    targets: Links,
-    /// Who pollutes each city. When the wind turns, this and `targets` change places.
-    sources: Links,
-    /// The long-run gain to the team of a dirty step, by city and demand, under the usual wind.
-    net_gains: Vec<[f32; DEMANDS]>,
-    /// What random play loses against the optimum, per city and step.
-    random_regret: f64,
+    /// The columns of a city.
+    stride: usize,
+    /// Whom each city pollutes, under the usual wind and when it has turned. So each is also who pollutes
+    /// the city under the other. The commons are not listed.
+    targets: [Links; 2],
+    /// What random play loses against the optimum, per city and step, under each wind.
+    random_regret: [f64; 2],
 }
 
 pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>> {
@@ -84,7 +93,7 @@ pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>>
 impl Variant {
     fn gain(self, demand: f32) -> f32 {
         match self {
-            Self::Downwind | Self::Commons => 0.1 + 0.5 * demand,
+            Self::Downwind | Self::Commons | Self::Sensitive => 0.1 + 0.5 * demand,
             Self::Signed => 0.2,
             Self::None => 0.1 + 0.5 * demand - 0.85,
         }
@@ -97,7 +106,7 @@ impl Variant {
     fn draw_targets(self, city: usize, cities: usize, key: Key) -> Vec<(usize, f32)> {
         let mut stream = key.at(city).stream();
         let count = match self {
-            Self::Downwind => 2.min(cities - 1),
+            Self::Downwind | Self::Sensitive => 2.min(cities - 1),
             Self::Signed => 1,
             Self::Commons | Self::None => 0,
         };
@@ -126,6 +135,18 @@ impl Pollution {
             let level = Domain::Real { width: 1, scale: 0.5 };
             spec.add_observed(city, "pollution", Sharing::Shared, level);
             spec.add_variable(Some(city), "emission", Sharing::Shared, Domain::SCALAR);
+            if variant == Variant::Sensitive {
+                let switch = Domain::Discrete { levels: 2 };
+                spec.add_observed(city, "sensitivity", Sharing::Offered, switch);
+                for rumour in 0..RUMOURS {
+                    spec.add_variable(
+                        Some(city),
+                        &format!("rumour-{rumour}"),
+                        Sharing::Offered,
+                        switch,
+                    );
+                }
+            }
         }
         spec.add_variable(None, "wind", Sharing::Private, Domain::Discrete { levels: 2 });
 
@@ -135,16 +156,49 @@ impl Pollution {
         for (city, links) in targets.iter().enumerate() {
             links.iter().for_each(|&(target, weight)| sources[target].push((city, weight)));
         }
-        let net_gain = |links: &Vec<(usize, f32)>| {
-            let listed: f32 = links.iter().map(|&(_, weight)| weight).sum();
-            let reach = if variant == Variant::Commons { COMMONS_WEIGHT } else { listed };
-            let harm = reach / (1.0 - PERSISTENCE);
-            std::array::from_fn(|d| variant.gain(d as f32) - harm * variant.emission(d as f32))
+        let stride = spec.width() / cities;
+        let mut world =
+            Self { spec, config, stride, targets: [targets, sources], random_regret: [0.0; 2] };
+        world.random_regret = [0, 1].map(|wind| {
+            (0..cities).map(|city| world.stakes(wind, city)).sum::<f64>() / (2 * cities) as f64
+        });
+        world
+    }
+
+    /// The long-run gain to the team of a dirty step, given the `sensitivity` of each of the city's targets.
+    fn net_gain(
+        &self,
+        links: &[(usize, f32)],
+        demand: f32,
+        sensitivity: impl Fn(usize) -> f32,
+    ) -> f32 {
+        let (variant, lasting) = (self.config.variant, (1.0 - PERSISTENCE).recip());
+        // What is known of a sensitivity fades by this factor in each step.
+        let fading = 1.0 - 2.0 * FLIP;
+        let cost = |place: usize| match variant {
+            Variant::Sensitive => {
+                lasting + (2.0 * sensitivity(place) - 1.0) * fading / (1.0 - PERSISTENCE * fading)
+            }
+            _ => lasting,
         };
-        let net_gains: Vec<[f32; DEMANDS]> = targets.iter().map(net_gain).collect();
-        let stakes: f64 = net_gains.iter().flatten().map(|&gain| f64::from(gain.abs())).sum();
-        let random_regret = 0.5 * stakes / (cities * DEMANDS) as f64;
-        Self { spec, config, targets, sources, net_gains, random_regret }
+        let listed: f32 = links.iter().enumerate().map(|(place, link)| link.1 * cost(place)).sum();
+        let harm = if variant == Variant::Commons { COMMONS_WEIGHT * lasting } else { listed };
+        variant.gain(demand) - harm * variant.emission(demand)
+    }
+
+    /// The mean size of the net gain of `city`, over its demands and its targets' sensitivities.
+    fn stakes(&self, wind: usize, city: usize) -> f64 {
+        let links = &self.targets[wind][city];
+        let states = if self.config.variant == Variant::Sensitive { 1 << links.len() } else { 1 };
+        let stake = |case: usize| {
+            let sensitivity = |place: usize| (((case / DEMANDS) >> place) & 1) as f32;
+            f64::from(self.net_gain(links, (case % DEMANDS) as f32, sensitivity).abs())
+        };
+        (0..states * DEMANDS).map(stake).sum::<f64>() / (states * DEMANDS) as f64
+    }
+
+    fn wind(&self) -> VariableId {
+        self.config.agents * self.stride
     }
 }
 
@@ -154,21 +208,38 @@ impl Problem for Pollution {
     }
 
     fn influences(&self, city: usize) -> Option<Vec<usize>> {
+        self.influences_while(city, &[])
+    }
+
+    fn influences_while(&self, city: usize, held: &[Hold]) -> Option<Vec<usize>> {
+        let wind =
+            held.iter().rfind(|hold| hold.0 == self.wind()).map_or(0, |hold| hold.1[0] as usize);
         Some(match self.config.variant {
             Variant::Commons => (0..self.config.agents).filter(|&other| other != city).collect(),
-            _ => self.targets[city].iter().map(|&(target, _)| target).collect(),
+            _ => self.targets[wind][city].iter().map(|&(target, _)| target).collect(),
         })
+    }
+
+    fn needs(&self, city: usize) -> Option<Vec<VariableId>> {
+        let targets =
+            self.targets[0][city].iter().filter(|_| self.config.variant == Variant::Sensitive);
+        Some(targets.map(|link| link.0 * self.stride + SENSITIVITY).collect())
     }
 
     fn imports(&self, cities: Range<usize>) -> Option<Vec<VariableId>> {
         let read: Vec<usize> = match self.config.variant {
             Variant::Commons => (0..self.config.agents).collect(),
             _ => {
-                let links = self.sources[cities.clone()].iter().chain(&self.targets[cities]);
+                let links = self.targets.iter().flat_map(|all| &all[cities.clone()]);
                 links.flatten().map(|&(other, _)| other).collect()
             }
         };
-        Some(read.into_iter().map(|city| city * COLUMNS + EMISSION).collect())
+        let columns = || EMISSION..self.stride.min(SENSITIVITY + 1);
+        Some(
+            read.into_iter()
+                .flat_map(|city| columns().map(move |own| city * self.stride + own))
+                .collect(),
+        )
     }
 
     fn baselines(&self) -> Vec<Baseline> {
@@ -181,35 +252,48 @@ impl Problem for Pollution {
 
 impl Mechanisms for Pollution {
     fn reset(&self, values: &mut [f32], key: Key) {
-        for (city, own) in values.chunks_exact_mut(COLUMNS).enumerate() {
-            own[DEMAND] = key.at(city).stream().below(DEMANDS) as f32;
+        for (city, own) in values.chunks_exact_mut(self.stride).enumerate() {
+            let mut stream = key.at(city).stream();
+            own[DEMAND] = stream.below(DEMANDS) as f32;
+            own[SENSITIVITY..].iter_mut().for_each(|switch| *switch = stream.below(2) as f32);
         }
     }
 
     fn advance(&self, step: &mut Step<'_>) {
-        let (variant, mut regret, mut pollution) = (self.config.variant, 0.0, 0.0);
+        let (variant, stride, wind) =
+            (self.config.variant, self.stride, step.values[self.wind()] as usize);
+        let (mut regret, mut pollution) = (0.0, 0.0);
         for city in step.agents.clone() {
-            let own = &mut step.values[city * COLUMNS..][..COLUMNS];
-            let (dirty, mut stream) = (step.actions[city], step.key.at(city).stream());
-            let noise = self.config.noise * stream.sample::<f32, _>(StandardNormal);
-            step.rewards[city] = dirty * variant.gain(own[DEMAND]) - own[POLLUTION] + noise;
-            let net_gain = self.net_gains[city][own[DEMAND] as usize];
-            regret += f64::from(net_gain.max(0.0) - dirty * net_gain);
+            let (links, own) = (&self.targets[wind][city], &step.values[city * stride..]);
+            let sensitivity = |place: usize| step.values[links[place].0 * stride + SENSITIVITY];
+            let net_gain = self.net_gain(links, own[DEMAND], sensitivity);
+            regret += f64::from(net_gain.max(0.0) - step.actions[city] * net_gain);
             pollution += f64::from(own[POLLUTION]);
-            own[EMISSION] = dirty * variant.emission(own[DEMAND]);
-            own[DEMAND] = stream.below(DEMANDS) as f32;
         }
         // Counting regret rather than reward leaves the reward's noise out of the score.
         let weight = step.agents.len() as f64;
-        step.tallies[0] = Tally { amount: weight - regret / self.random_regret, weight };
+        step.tallies[0] = Tally { amount: weight - regret / self.random_regret[wind], weight };
         step.tallies[1] = Tally { amount: pollution, weight };
+
+        for city in step.agents.clone() {
+            let own = &mut step.values[city * stride..][..stride];
+            let (dirty, mut stream) = (step.actions[city], step.key.at(city).stream());
+            let noise = self.config.noise * stream.sample::<f32, _>(StandardNormal);
+            let harm =
+                own.get(SENSITIVITY).map_or(1.0, |sensitivity| 2.0 * sensitivity) * own[POLLUTION];
+            step.rewards[city] = dirty * variant.gain(own[DEMAND]) - harm + noise;
+            own[EMISSION] = dirty * variant.emission(own[DEMAND]);
+            own[DEMAND] = stream.below(DEMANDS) as f32;
+            for switch in &mut own[SENSITIVITY..] {
+                *switch = (*switch - f32::from(stream.chance(FLIP))).abs();
+            }
+        }
     }
 
     fn settle(&self, step: &mut Step<'_>) {
-        let (cities, values) = (self.config.agents, &mut *step.values);
-        let turned = values[cities * COLUMNS] == 1.0;
-        let sources = if turned { &self.targets } else { &self.sources };
-        let emission = |values: &[f32], city: usize| values[city * COLUMNS + EMISSION];
+        let (cities, stride, values) = (self.config.agents, self.stride, &mut *step.values);
+        let sources = &self.targets[1 - values[self.wind()] as usize];
+        let emission = |values: &[f32], city: usize| values[city * stride + EMISSION];
         let commons = (self.config.variant == Variant::Commons)
             .then(|| (0..cities).map(|city| emission(values, city)).sum::<f32>());
         for city in step.agents.clone() {
@@ -217,7 +301,7 @@ impl Mechanisms for Pollution {
                 Some(all) => (all - emission(values, city)) * COMMONS_WEIGHT / (cities - 1) as f32,
                 None => sources[city].iter().map(|&(from, w)| w * emission(values, from)).sum(),
             };
-            let pollution = &mut values[city * COLUMNS + POLLUTION];
+            let pollution = &mut values[city * stride + POLLUTION];
             *pollution = PERSISTENCE * *pollution + arriving;
         }
     }

@@ -177,8 +177,8 @@ fn senses_keep_the_critics_features_last_and_still_an_absent_agent() {
     let spec = mixed(Flaw::None).spec;
     let rows = [1.0, 2.0, 3.0, 0.0, 1.0, 1.0, /* absent: */ 0.0, 0.0, 3.0, 0.0, 1.0, 1.0];
     let (senses, mut features, mut masks, mut state) =
-        (Senses::new(&spec, 0), vec![], vec![], vec![]);
-    senses.features(&rows, &mut features);
+        (Senses::new(&spec, 0, Default::default()), vec![], vec![], vec![]);
+    senses.features(&rows, &[], &mut features);
     senses.masks(&rows, &mut masks);
     Encoder::global_state(&spec).encode(&rows[..6], 6, &mut state);
     assert_eq!((senses.policy_width(), senses.width()), (3, 5));

@@ -36,15 +36,15 @@ pub(crate) enum CausalCommand {
         #[arg(long, value_name = "Z")]
         given: Vec<String>,
     },
-    /// Estimate the effect of an intervention from a table or a model
+    /// Estimate the effect of an intervention from a table, a model or a run
     #[command(
-        after_help = "Example:\n  macm effect data.csv --graph 'Z -> X -> Y; Z -> Y' --do X=1 --versus X=0 --outcome Y"
+        after_help = "Example:\n  macm effect data.csv --graph 'Z -> X -> Y; Z -> Y' --do X=1 --versus X=0 --outcome Y\n  macm effect runs/traffic-grid-1 --do signal-0-0.action=1 --outcome signal-0-1.queue --steps 5"
     )]
     Effect(Effect),
     /// Measure how far a guessed graph is from the true one
     #[command(after_help = "Example:\n  macm compare configs/models/clinic.toml graph.json")]
     Compare {
-        /// A graph or a model
+        /// A graph, a model, a topology or a run directory
         truth: PathBuf,
         /// Another, over the same variables
         guess: PathBuf,
@@ -59,7 +59,7 @@ pub(crate) enum CausalCommand {
     Sample(Sample),
     /// Show, convert or draw a graph, or test a d-separation in it
     #[command(
-        after_help = "Example:\n  macm graph configs/models/clinic.toml --observed --out graph.svg"
+        after_help = "Example:\n  macm graph configs/models/clinic.toml --observed --out graph.svg\n  macm graph topologies/two-cities.toml --out model.svg"
     )]
     Graph(Show),
 }
@@ -177,9 +177,29 @@ pub(crate) struct Merge {
     pub(super) reading: Reading,
 }
 
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Asking a run")]
+pub(crate) struct Asking {
+    /// Read the outcome so many steps on [default: 1]
+    #[arg(long, value_name = "N")]
+    pub(super) steps: Option<usize>,
+    /// Hold the treatments for only so many of them; 0 sets a variable once
+    #[arg(long = "for", value_name = "N")]
+    pub(super) duration: Option<usize>,
+    /// Ask a counterfactual about this step of one test episode
+    #[arg(long, value_name = "STEP")]
+    pub(super) at: Option<usize>,
+    /// That episode [default: 0]
+    #[arg(long, value_name = "N", requires = "at")]
+    pub(super) episode: Option<u32>,
+    /// Also carry out the intervention in the world itself
+    #[arg(long)]
+    pub(super) check: bool,
+}
+
 #[derive(Args)]
 pub(crate) struct Effect {
-    /// A table or a model
+    /// A table, a model or a run directory
     pub(super) source: PathBuf,
     /// Set a variable, in a model also to an expression; may be repeated
     #[arg(long = "do", value_name = "X=VALUE", required = true)]
@@ -208,11 +228,13 @@ pub(crate) struct Effect {
     /// A model's effect along a path such as 'X -> M -> Y'; may be repeated
     #[arg(long, group = "paths")]
     pub(super) path: Vec<String>,
-    /// How many samples to draw from a model [default: 100000]
+    /// How many samples to draw from a model, or moments of a run [default: 100000, and 2048]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(100..=50_000_000))]
     pub(super) samples: Option<u32>,
     #[command(flatten)]
     pub(super) work: Work,
+    #[command(flatten)]
+    pub(super) run: Asking,
     #[command(flatten)]
     pub(super) reading: Reading,
 }
@@ -239,8 +261,11 @@ pub(crate) struct Sample {
 
 #[derive(Args)]
 pub(crate) struct Show {
-    /// A file with a graph or a model, or the edges themselves
+    /// A file with a graph, a model or a topology; a run directory; or the edges themselves
     pub(super) graph: PathBuf,
+    /// Override a key of a topology; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub(super) overrides: Vec<String>,
     /// Take this node for hidden; may be repeated
     #[arg(long, value_name = "U")]
     pub(super) hide: Vec<String>,

@@ -72,7 +72,13 @@ impl Session<'_> {
             bar.finish_and_clear();
         }
         let stored = Stored { version: 1, result: &found, more: json!({ "seconds": seconds }) };
-        self.present(&found.graph, &stored, drawing, table, printing::discovery(&found, seconds))
+        self.present(
+            (&found.graph, None),
+            &stored,
+            drawing,
+            table,
+            printing::discovery(&found, seconds),
+        )
     }
 
     pub(super) fn merge(
@@ -127,7 +133,7 @@ impl Session<'_> {
                 (json!(effect), format!("{text}\n\n{}", printing::effect(&effect)));
         }
         self.present(
-            &merged.graph,
+            (&merged.graph, None),
             &Stored { version: 1, result: &merged, more },
             drawing,
             &tables[0],

@@ -4,6 +4,7 @@ mod arguments;
 mod files;
 mod learning;
 mod printing;
+mod teams;
 
 use std::{
     io::{self, ErrorKind, Write},
@@ -24,7 +25,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::arguments::CausalCommand;
 use self::{
-    arguments::{Drawing, Effect, Sample, Show},
+    arguments::{Asking, Drawing, Effect, Sample, Show},
     files::in_file,
 };
 use super::Session;
@@ -62,7 +63,7 @@ impl Session<'_> {
             CausalCommand::Graph(own) => self.show(&own),
             CausalCommand::Compare { truth, guess, as_given } => {
                 let distances =
-                    macm_causal::compare(&files::graph(&truth)?, &files::graph(&guess)?, as_given);
+                    macm_causal::compare(&self.graph(&truth)?, &self.graph(&guess)?, as_given);
                 self.print(&distances.map_err(in_file(&guess))?, printing::distances)
             }
             CausalCommand::Identify { graph: source, treatments, outcomes, given } => {
@@ -90,17 +91,19 @@ impl Session<'_> {
         }
     }
 
-    /// Prints `graph` or the `stored` whole, and writes it to the files that were asked for.
+    /// Prints `graph` or the `stored` whole, and writes it to the files that were asked for. It may come with
+    /// its own drawing.
     fn present<T: Serialize>(
         &self,
-        graph: &Graph,
+        (graph, svg): (&Graph, Option<&str>),
         stored: &Stored<'_, T>,
         drawing: &Drawing,
         source: &Path,
         text: String,
     ) -> Result<()> {
-        let written = |format: Format| match format {
-            Format::Json => serde_json::to_string_pretty(stored)
+        let written = |format: Format| match (format, svg) {
+            (Format::Svg, Some(svg)) => Ok(svg.to_owned()),
+            (Format::Json, _) => serde_json::to_string_pretty(stored)
                 .map(|text| text + "\n")
                 .map_err(|cause| Error::Failure(cause.to_string())),
             _ => graph.write(format).map_err(|error| Error::Input(error.cause)),
@@ -116,6 +119,13 @@ impl Session<'_> {
 
     fn effect(&self, arguments: &Effect) -> Result<()> {
         let Effect { source, observed, reading, .. } = arguments;
+        if source.is_dir() {
+            return self.ask(arguments);
+        }
+        if arguments.run != Asking::default() {
+            let cause = "--steps, --for, --at and --check need a run directory";
+            return Err(Error::Input(format!("{}: {cause}", source.display())));
+        }
         let query = Query {
             treatments: arguments.treatments.clone(),
             versus: arguments.versus.clone(),
@@ -211,7 +221,23 @@ impl Session<'_> {
     }
 
     fn show(&self, arguments: &Show) -> Result<()> {
-        let (source, mut graph) = (&arguments.graph, files::graph(&arguments.graph)?);
+        let Show { graph: source, hide, observed, class, separated, .. } = arguments;
+        let is_whole = hide.is_empty() && separated.is_empty() && !observed && !class;
+        let mut graph = match self.probe(source, &arguments.overrides)? {
+            Some(teams::Probed { file, svg }) if is_whole => {
+                let stored = Stored { version: 1, result: &file, more: json!({}) };
+                let text = printing::graph(&file.graph);
+                return self.present(
+                    (&file.graph, Some(&svg)),
+                    &stored,
+                    &arguments.drawing,
+                    source,
+                    text,
+                );
+            }
+            Some(probed) => probed.file.graph,
+            None => self.graph(source)?,
+        };
         let nodes = graph.nodes.clone();
         let numbers = |names: &[String]| {
             names
@@ -245,7 +271,7 @@ impl Session<'_> {
             .map(|own| format!("\nA c-component: {}.", own.join(", ")));
         let text = printing::graph(&graph) + &joined.collect::<String>();
         self.present(
-            &graph,
+            (&graph, None),
             &Stored { version: 1, result: &graph, more: json!({ "c_components": components }) },
             &arguments.drawing,
             source,

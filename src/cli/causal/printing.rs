@@ -113,7 +113,10 @@ pub(super) fn merged(own: &Merged) -> String {
         },
         match own.explained.len() {
             0 => String::new(),
-            pairs => format!("No site separates {} either, but paths in the graph account for that.", count(pairs, "further pair")),
+            pairs => format!(
+                "No site separates {} either, but paths in the graph account for that.",
+                count(pairs, "further pair")
+            ),
         },
         lines(own.requests.iter().take(LISTED).map(wish)),
         if own.requests.len() > LISTED {

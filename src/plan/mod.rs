@@ -1,22 +1,26 @@
 //! Who does what in a run. Every actor holds the same plan, and none changes it.
 
+mod knowing;
+
 use std::sync::Arc;
 
 use macm_agents::{
     Cadence, Method, Shape,
-    credit::{Rule, Scheme},
+    credit::{Rule, Scheme, Splitting},
+    model::Atlas,
 };
-use macm_envs::{Cut, Error, Key, Result, Reward, Senses, Spec, require, suggestion};
+use macm_envs::{Cut, Error, Key, Result, Reward, Senses, Slots, Spec, require, suggestion};
 use wildmatch::WildMatch;
 
 use crate::{
     Topology,
     protocol::Address,
-    topology::{MAX_SHARDS, Ownership},
+    topology::{Links, MAX_SHARDS, Ownership},
 };
 
 pub(crate) struct AgentPlan {
     pub(crate) senses: Senses,
+    pub(crate) slots: Slots,
     pub(crate) shape: Arc<Shape>,
     pub(crate) rule: Rule,
     /// The owner of its parameters.
@@ -37,18 +41,30 @@ pub(crate) struct Plan {
     pub(crate) topology: Topology,
     pub(crate) agents: Vec<AgentPlan>,
     pub(crate) owners: Vec<OwnerPlan>,
-    /// Present if credit passes between agents. With a team reward, an agent's own advantage already
-    /// is the team's, so every rule comes to the same.
+    /// Present if credit passes between agents. With a team reward that is not split, an agent's own
+    /// advantage already is the team's, so every rule comes to the same.
     pub(crate) scheme: Option<Arc<Scheme>>,
     /// Whether the mergers search for influence.
     pub(crate) searches: bool,
+    /// Present if a team reward is divided among the agents.
+    pub(crate) splitting: Option<Arc<Splitting>>,
+    pub(crate) atlas: Atlas,
+    /// The most rows of an agent's journal, or zero if there are no local models.
+    pub(crate) journal_rows: usize,
+    /// Whether any agent can subscribe to variables.
+    pub(crate) listens: bool,
 }
 
 impl Plan {
     pub(crate) fn new(topology: Topology) -> Result<Self> {
         let (agents, owners) = assign(&topology).map_err(|error| topology.locate(error))?;
         let rules: Vec<Rule> = agents.iter().map(|agent| agent.rule).collect();
-        let is_split = topology.spec().reward == Reward::PerAgent && agents.len() > 1;
+        let (spec, is_causal) = (topology.spec(), rules.iter().all(|&rule| rule == Rule::Causal));
+        let splitting = (spec.reward == Reward::Team && is_causal)
+            .then(|| Splitting::new(spec))
+            .flatten()
+            .map(Arc::new);
+        let is_split = (spec.reward == Reward::PerAgent && agents.len() > 1) || splitting.is_some();
         let searches = is_split && rules.contains(&Rule::Causal);
         let scheme = (is_split && rules.iter().any(|&rule| rule != Rule::Local)).then(|| {
             let shapes: Vec<&Shape> = agents.iter().map(|agent| &*agent.shape).collect();
@@ -56,8 +72,29 @@ impl Plan {
                 |agent| topology.environment.problem().influences(agent).unwrap_or_default();
             Arc::new(Scheme::new(topology.merger.clone(), topology.spec(), &shapes, rules, oracle))
         });
-        let plan = Self { topology, agents, owners, scheme, searches };
-        let checked = plan.check_division().and_then(|()| plan.check_placement());
+        let atlas = Atlas::new(
+            spec,
+            topology.access.clone(),
+            topology.sharing.links == Links::Map,
+            splitting.is_some(),
+        );
+        let journal_rows = knowing::journal_rows(&topology, &atlas);
+        let listens = agents.iter().any(|agent| agent.slots != Slots::default());
+        let plan = Self {
+            topology,
+            agents,
+            owners,
+            scheme,
+            searches,
+            splitting,
+            atlas,
+            journal_rows,
+            listens,
+        };
+        let checked = plan
+            .check_sharing()
+            .and_then(|()| plan.check_division())
+            .and_then(|()| plan.check_placement());
         checked.map_err(|error| plan.topology.locate(error))?;
         Ok(plan)
     }
@@ -129,8 +166,9 @@ fn assign(topology: &Topology) -> Result<(Vec<AgentPlan>, Vec<OwnerPlan>)> {
         // Each shape so far, with its first owner.
         let mut kinds: Vec<(Arc<Shape>, usize)> = Vec::new();
         let (is_group, cadence) = (team.ownership == Ownership::Shared, team.algorithm.cadence());
+        let slots = knowing::slots(topology, team);
         for &agent in &team.members {
-            let shape = Shape::of(spec, agent);
+            let shape = Shape::of(spec, agent, slots);
             let known = kinds.iter().find(|(kind, _)| **kind == shape).cloned();
             let owner =
                 known.as_ref().filter(|_| is_group).map_or(owners.len(), |&(_, first)| first);
@@ -155,7 +193,13 @@ fn assign(topology: &Topology) -> Result<(Vec<AgentPlan>, Vec<OwnerPlan>)> {
             });
             agents.push((
                 agent,
-                AgentPlan { senses: Senses::new(spec, agent), shape, rule: team.rule, owner },
+                AgentPlan {
+                    senses: Senses::new(spec, agent, slots),
+                    slots,
+                    shape,
+                    rule: team.rule,
+                    owner,
+                },
             ));
         }
     }
