@@ -25,7 +25,7 @@ WORLDS = {
     "traffic": ("traffic-grid", "env.rows=8 env.columns=8 run.steps=300000"),
 }
 # The agents whose actions are set in each run, and the moments over which the world gives the truth.
-CAUSES, TRUE_MOMENTS = 4, 8192
+CAUSES, TRUE_MOMENTS = 4, 16_384
 Edges = set[tuple[str, str]]
 
 

@@ -21,7 +21,7 @@ const NUMBERS_PER_TEAM: usize = 1 << 27;
 /// The time of a search goes with a journal's numbers, so a run keeps one of those for so many steps.
 const STEPS_PER_NUMBER: usize = 2;
 /// If that leaves fewer rows than this there are no local models, unless the team's journals have at most
-/// so many numbers in a row, which is quick anyway.
+/// so many numbers in a row, which is quick anyway, or policies need them to choose their subscriptions.
 const FEWEST_ROWS: usize = 1024;
 const SMALL_TEAM_WIDTH: usize = 1024;
 /// The steps from one round of the model's merger to the next.
@@ -50,7 +50,9 @@ pub(super) fn journal_rows(topology: &Topology, atlas: &Atlas) -> usize {
     let (widest, total) = (widths.clone().max().unwrap_or(1), widths.sum::<usize>());
     let affordable = topology.run.planned_steps() / STEPS_PER_NUMBER / widest;
     let room = affordable.min(NUMBERS_PER_TEAM / total);
-    let is_wanted = (room >= FEWEST_ROWS || total <= SMALL_TEAM_WIDTH)
+    let is_needed =
+        topology.access.contains(&Access::Policies) && NUMBERS_PER_TEAM / total >= FEWEST_ROWS;
+    let is_wanted = (room >= FEWEST_ROWS || total <= SMALL_TEAM_WIDTH || is_needed)
         && topology.teams.iter().any(|team| team.rule == Rule::Causal);
     let usual = room.min(NUMBERS_PER_AGENT / widest).clamp(FEWEST_ROWS, ROWS);
     topology.model.rows.unwrap_or(if is_wanted { usual } else { 0 })

@@ -17,6 +17,8 @@ use crate::{
 
 /// Changes that are noticed within so many rounds are taken for one.
 const ECHO_ROUNDS: usize = 4;
+/// A split of the team's reward is rough if it explains less than this share of its variance.
+const ROUGH_SPLIT: f64 = 0.5;
 
 /// What shards and mergers must know before an iteration.
 #[derive(Serialize, Deserialize)]
@@ -25,6 +27,7 @@ pub(crate) struct Orders {
     pub(crate) calm: usize,
     /// If that was just now, whose mechanisms.
     pub(crate) changed: Vec<usize>,
+    pub(crate) is_split_rough: bool,
     /// Each agent's, or none if they cannot subscribe.
     pub(crate) ears: Vec<Ear>,
 }
@@ -84,6 +87,7 @@ impl Knowledge {
         }
         Orders {
             calm,
+            is_split_rough: plan.splitting.is_some() && self.explained < ROUGH_SPLIT,
             changed: if calm == 0 { self.latest_change.1.clone() } else { Vec::new() },
             ears,
         }

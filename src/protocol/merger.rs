@@ -133,6 +133,7 @@ impl Machine for Merger {
         } else if let Some(orders) = &self.orders {
             self.has_told_listeners = false;
             self.ledger.forget(&orders.changed);
+            self.ledger.set_rough(orders.is_split_rough);
             let heard = std::mem::take(&mut self.heard);
             let turn = self.ledger.open(orders.calm, self.signals.take(), heard);
             self.take(turn, outbox)?;

@@ -18,7 +18,7 @@ use std::{
 pub(crate) use checkpoints::latest_snapshot;
 pub(crate) use files::{Folder, cannot_write, read_json};
 use macm_envs::{Error, Result};
-pub(crate) use model::{MODEL, ModelFile, Reach, heard, policy_links, reach, read_ears, versioned};
+pub(crate) use model::{MODEL, ModelFile, Reach, heard, policy_links, reach, read_ears};
 pub(crate) use policies::{read_policies, write_policies};
 pub(crate) use status::{NodeStatus, State, Status};
 pub use summary::Summary;

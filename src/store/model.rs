@@ -1,6 +1,9 @@
 //! `model.json`, the team's causal model as a graph over named variables, and the policies' subscriptions.
 
-use std::path::Path;
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+};
 
 use macm_agents::{
     credit::Ear,
@@ -59,6 +62,8 @@ pub(crate) struct Change {
 
 #[derive(Serialize)]
 pub(crate) struct ModelFile {
+    /// That of the format of graphs.
+    version: u32,
     #[serde(flatten)]
     pub(crate) graph: Graph,
     variables: Vec<Variable>,
@@ -68,21 +73,10 @@ pub(crate) struct ModelFile {
     pub(crate) assumptions: &'static [&'static str],
 }
 
-/// A file with the version of its format.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    contents: T,
-}
-
 #[derive(Serialize, Deserialize)]
 pub(super) struct Subscriptions {
+    format_version: u32,
     subscriptions: Vec<Subscription>,
-}
-
-pub(crate) fn versioned<T>(contents: T) -> Versioned<T> {
-    Versioned { version: FORMAT_VERSION, contents }
 }
 
 /// Each agent with what fills one of its slots, and whether its policy hears that.
@@ -110,7 +104,10 @@ impl Subscriptions {
                 slot,
             }
         };
-        Self { subscriptions: heard(plan, ears).map(named).collect() }
+        Self {
+            format_version: FORMAT_VERSION,
+            subscriptions: heard(plan, ears).map(named).collect(),
+        }
     }
 }
 
@@ -120,17 +117,17 @@ pub(crate) fn read_ears(directory: &Path, plan: &Plan) -> Result<Vec<Ear>> {
         return Ok(Vec::new());
     }
     let (path, spec) = (directory.join(SUBSCRIPTIONS), plan.spec());
-    let stored: Versioned<Subscriptions> = read_json(&path)?;
-    let agents: std::collections::HashMap<&str, usize> =
+    let stored: Subscriptions = read_json(&path)?;
+    let agents: HashMap<&str, usize> =
         spec.agents.iter().map(|own| own.name.as_str()).zip(0..).collect();
-    let variables: std::collections::HashMap<&str, usize> =
+    let variables: HashMap<&str, usize> =
         spec.variables.iter().map(|own| own.name.as_str()).zip(0..).collect();
     let empty = |own: &crate::plan::AgentPlan| Ear {
         subscriptions: vec![None; own.slots.policy + own.slots.critic],
         offers: Vec::new(),
     };
     let mut ears: Vec<Ear> = plan.agents.iter().map(empty).collect();
-    for Subscription { agent, variable, column, slot, when } in stored.contents.subscriptions {
+    for Subscription { agent, variable, column, slot, when } in stored.subscriptions {
         // An agent that the settings leave out needs none.
         let Some(&number) = agents.get(agent.as_str()) else { continue };
         let purpose = if when == Reach::Execution { Access::Policies } else { Access::Critics };
@@ -170,7 +167,7 @@ pub(crate) fn policy_links(plan: &Plan, ears: &[Ear]) -> Vec<Link> {
             .map(move |&variable| (agent, variable))
     });
     let subscribed = heard(plan, ears).filter(|own| own.3).map(|own| (own.0, own.2.variable));
-    let pairs: std::collections::BTreeSet<_> = observed.chain(subscribed).collect();
+    let pairs: BTreeSet<_> = observed.chain(subscribed).collect();
     let link = |(agent, variable)| Link {
         from: Node::Variable(variable),
         to: Node::Action(agent),
@@ -188,7 +185,7 @@ impl ModelFile {
     ) -> Self {
         let spec = plan.spec();
         let ends = links.clone().flat_map(|(link, _)| [link.from, link.to]);
-        let nodes: std::collections::BTreeSet<Node> = Node::all(spec).chain(ends).collect();
+        let nodes: BTreeSet<Node> = Node::all(spec).chain(ends).collect();
         let edge = |(link, status): (Link, Option<Status>)| Edge {
             from: link.from.name(spec),
             to: link.to.name(spec),
@@ -203,6 +200,7 @@ impl ModelFile {
             sharing: reach(plan, node),
         };
         Self {
+            version: 1,
             graph: Graph {
                 nodes: nodes.iter().map(|node| node.name(spec)).collect(),
                 edges: links.map(edge).collect(),

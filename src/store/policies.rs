@@ -10,7 +10,6 @@ use sha2::{Digest, Sha256};
 use super::{
     FORMAT_VERSION, RunDirectory, cannot_write,
     model::{SUBSCRIPTIONS, Subscriptions},
-    versioned,
 };
 use crate::{acting::Policies, plan::Plan};
 
@@ -30,7 +29,7 @@ pub(crate) fn write_policies(
     ears: &[Ear],
 ) -> Result<String> {
     if plan.listens {
-        directory.keep_json(SUBSCRIPTIONS, &versioned(Subscriptions::of(plan, ears)))?;
+        directory.keep_json(SUBSCRIPTIONS, &Subscriptions::of(plan, ears))?;
     }
     let mut hash = Sha256::new();
     for (part, owners) in plan.owners.chunks(OWNERS_PER_FILE).enumerate() {

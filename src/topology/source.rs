@@ -9,10 +9,7 @@ use std::{
 
 use flate2::read::MultiGzDecoder;
 use macm_envs::{Error, Result};
-use toml::{
-    Table, Value,
-    de::{DeTable, DeValue},
-};
+use toml::{Table, Value, de::DeTable};
 
 use super::keys::is_within;
 
@@ -175,10 +172,15 @@ impl Source {
     fn offset(&self, key: &str) -> Option<usize> {
         let root = DeTable::parse(&self.text).ok()?;
         let (mut table, mut offset) = (Some(root.get_ref()), None);
-        for part in key.split('[').next()?.split('.') {
-            let (name, value) = table?.iter().find(|(name, _)| name.get_ref() == part)?;
+        for part in key.split('.') {
+            let (part, index) = part.split_once('[').unwrap_or((part, ""));
+            let (name, mut value) = table?.iter().find(|(name, _)| name.get_ref() == part)?;
             offset = Some(name.span().start);
-            table = if let DeValue::Table(inner) = value.get_ref() { Some(inner) } else { None };
+            if let Ok(index) = index.trim_end_matches(']').parse::<usize>() {
+                value = value.get_ref().get(index).unwrap_or(value);
+                offset = Some(value.span().start);
+            }
+            table = value.get_ref().as_table();
         }
         offset
     }

@@ -18,7 +18,7 @@ use crate::{
     protocol::{COORDINATOR, Event, Knowledge, LEADER, Layout, News, NodeId, Snapshot},
     store::{
         FORMAT_VERSION, MODEL, ModelFile, NodeStatus, PROGRESS, RunDirectory, STATUS, State,
-        Status, TESTS, Table, heard, versioned,
+        Status, TESTS, Table, heard,
     },
 };
 
@@ -171,7 +171,7 @@ impl<'a> Recorder<'a> {
         if plan.journal_rows == 0 {
             return Ok(());
         }
-        self.directory.write_json(MODEL, &versioned(ModelFile::new(plan, knowledge)))
+        self.directory.write_json(MODEL, &ModelFile::new(plan, knowledge))
     }
 
     fn iteration(

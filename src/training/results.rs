@@ -9,7 +9,7 @@ use crate::{
     plan::Plan,
     protocol::Trained,
     report,
-    store::{FORMAT_VERSION, MODEL, ModelFile, RunDirectory, SUMMARY, versioned, write_policies},
+    store::{FORMAT_VERSION, MODEL, ModelFile, RunDirectory, SUMMARY, write_policies},
 };
 
 fn influence_graph(plan: &Plan, trained: &Trained) -> Graph {
@@ -37,7 +37,7 @@ pub(super) fn write(
     let (graph, test) = (influence_graph(plan, trained), trained.test()?);
     directory.keep_json("influence.json", &graph)?;
     if plan.journal_rows > 0 {
-        directory.keep_json(MODEL, &versioned(ModelFile::new(plan, &trained.knowledge)))?;
+        directory.keep_json(MODEL, &ModelFile::new(plan, &trained.knowledge))?;
     }
     let (topology, status) = (&plan.topology, recorder.status().clone());
     let summary = Summary {

@@ -16,6 +16,7 @@ TOPOLOGY = """
 env = { name = "traffic", rows = 10, columns = 10, horizon = 40 }
 learner = { hidden = [8], epochs = 1 }
 run = { steps = 76_800, replicas = 4, snapshot_seconds = 2 }
+model = { rows = 512 }
 eval = { episodes = 2, points = 50, baselines = false }
 """
 

@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 import yaml
-from conftest import ROOT, TOPOLOGY, let_run, require, results, sh, status, wait_for
+from conftest import MACM, ROOT, TOPOLOGY, let_run, require, results, sh, status, wait_for
 from dashboard import Prometheus
 
 NAME, USER = f"macm-test-{os.getpid()}", 4321
@@ -24,6 +24,7 @@ ENVIRONMENT = os.environ | {
     "MACM_GRAFANA_PORT": "13000",
     "MACM_TOPOLOGY": "my grid.toml",
 }
+LISTENING = "Who listens to whom"
 # The name of a service that is away must not be looked up beyond this machine.
 LOCAL_DNS = {"dns": ["127.0.0.1"]}
 
@@ -111,8 +112,9 @@ def check_confinement(all_containers):
 
 
 def wait_for_data(prometheus, run):
+    # Agents in a world that is cut cannot subscribe.
     try:
-        wait_for("data in every panel", lambda: not prometheus.empty_panels(run), seconds=60)
+        wait_for("data in every panel", lambda: prometheus.empty_panels(run) == [LISTENING], 60)
     finally:
         print("panels without data:", prometheus.empty_panels(run))
 
@@ -156,6 +158,10 @@ def test_compose_survives_a_killed_worker_and_a_restart(compose, checkout, undis
     final = json.loads((run / "summary.json").read_text())["final_return"]
     assert prometheus.value('macm_run_state{run="my grid-1"}') == 5
     assert prometheus.value('macm_test_return{run="my grid-1"}') == final
+
+    short = ["--set=env.agents=4", "--set=run.steps=1", "--set=sharing.subscriptions=oracle"]
+    sh(MACM, "run", "topologies/sensitive.toml", *short, "--out", "runs/heard", cwd=checkout)
+    wait_for("subscriptions", lambda: LISTENING not in Prometheus(from_host).empty_panels("heard"))
 
 
 @pytest.fixture

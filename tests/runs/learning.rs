@@ -33,7 +33,7 @@ fn causal_credit_handles_signed_thin_and_absent_effects() {
 }
 
 #[test]
-fn with_a_team_reward_causal_credit_is_team_credit() {
+fn in_a_small_team_with_one_reward_causal_credit_is_team_credit() {
     let sandbox = Sandbox::new();
     let run = |credit: &str| {
         let settings =

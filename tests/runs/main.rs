@@ -6,6 +6,7 @@ mod causal;
 mod cluster;
 mod command;
 mod learning;
+mod models;
 mod plugins;
 mod process;
 #[cfg(unix)]

@@ -77,7 +77,7 @@ struct Round {
     signals: Vec<Signals>,
     /// The advantages of other ledgers' agents.
     heard: HashMap<usize, Advantages>,
-    /// The sum of all agents' advantages, if any rule is `team`.
+    /// The sum of all agents' advantages, if any can get the team's credit.
     team: Vec<f32>,
     awaited: Awaited,
 }
@@ -88,6 +88,7 @@ pub struct Ledger {
     own: Range<usize>,
     tiles: Vec<Tile>,
     round: Round,
+    is_rough: bool,
 }
 
 impl Ledger {
@@ -95,7 +96,7 @@ impl Ledger {
     pub fn new(scheme: Arc<Scheme>, own: Range<usize>) -> Self {
         let tile = |first: usize| Tile::new(&scheme, first..own.end.min(first + CAUSES_PER_TILE));
         let tiles = own.clone().step_by(CAUSES_PER_TILE).map(tile).collect();
-        Self { scheme, own, tiles, round: Round::default() }
+        Self { scheme, own, tiles, round: Round::default(), is_rough: false }
     }
 
     /// Whom each of its agents is now taken to affect.
@@ -119,6 +120,13 @@ impl Ledger {
         }
     }
 
+    /// Says whether the agents' rewards are parts of a split that leaves most of the team's over. A line in
+    /// the probes is then too poor a model of the rest, so an agent that is found to move the rest gets the
+    /// whole team's credit.
+    pub fn set_rough(&mut self, is_rough: bool) {
+        self.is_rough = is_rough;
+    }
+
     /// Starts on a rollout, with its own agents' `signals` and the advantages of the others among its
     /// [targets](Scheme::targets).
     pub fn open(
@@ -128,7 +136,7 @@ impl Ledger {
         heard: HashMap<usize, Advantages>,
     ) -> Turn {
         let is_look = self.scheme.looks_at(iteration);
-        let has_team_rule = self.scheme.rules.contains(&Rule::Team);
+        let has_team_rule = self.is_rough || self.scheme.rules.contains(&Rule::Team);
         self.round = Round { is_look, signals, heard, ..Round::default() };
         if !is_look && !has_team_rule {
             return self.close();
@@ -277,7 +285,8 @@ impl Ledger {
         let credit = |(index, own): (usize, &Signals)| {
             let (tile, place) = (&self.tiles[index / CAUSES_PER_TILE], index % CAUSES_PER_TILE);
             let short = &own.advantages.short;
-            if self.scheme.rules[self.own.start + index] == Rule::Team {
+            let moves_all = self.is_rough && tile.regressions[place].is_active();
+            if moves_all || self.scheme.rules[self.own.start + index] == Rule::Team {
                 return round.team.iter().zip(short).map(|(team, own)| team - own).collect();
             }
             let targets =

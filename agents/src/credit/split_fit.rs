@@ -89,9 +89,11 @@ impl SplitFit {
         if equations.is_empty() {
             return;
         }
-        self.latest = (vec![0.0; self.products.len()], equations.iter().map(|own| own.rows as f64).sum());
+        self.latest =
+            (vec![0.0; self.products.len()], equations.iter().map(|own| own.rows as f64).sum());
         for own in equations {
-            self.latest.0
+            self.latest
+                .0
                 .iter_mut()
                 .zip(&own.products)
                 .for_each(|(sum, &own)| *sum += f64::from(own));
@@ -100,8 +102,7 @@ impl SplitFit {
             .iter_mut()
             .zip(&self.latest.0)
             .for_each(|(sum, new)| *sum = SHARED_MEMORY * *sum + new);
-        self.rows =
-            SHARED_MEMORY * self.rows + self.latest.1;
+        self.rows = SHARED_MEMORY * self.rows + self.latest.1;
 
         let width = self.split.shared.len();
         let at = |row: usize, column: usize| self.products[row * (width + 1) + column];
@@ -121,7 +122,9 @@ impl SplitFit {
     fn left_by_shared(&self) -> f64 {
         let weights = self.split.shared.iter().map(|&weight| -f64::from(weight)).chain([1.0]);
         let weights = DVector::from_iterator(self.split.shared.len() + 1, weights);
-        weights.dot(&(DMatrix::from_column_slice(weights.len(), weights.len(), &self.latest.0) * &weights))
+        weights.dot(
+            &(DMatrix::from_column_slice(weights.len(), weights.len(), &self.latest.0) * &weights),
+        )
     }
 
     /// Refits the departures with the same rollout's `gradients`.

@@ -6,74 +6,16 @@ use std::{
 };
 
 use itertools::Itertools;
-use macm_causal::mechanism::{
-    Detail, MAX_CAUSES, Mechanism, Series, Verdict, bears_on, purge, search,
-};
-use macm_envs::{Domain, Node, Reward, Spec};
+use macm_causal::mechanism::{bears_on, purge};
+use macm_envs::{Node, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Access, Atlas, Link, Record, Tracks,
+    Access, Atlas, Link, Record, Source, Tracks,
+    explanation::{Candidates, Explanation, MIN_ROWS, View},
     journal::{Journal, Track},
     needs::Modifier,
 };
-
-/// No mechanism is learned from fewer rows.
-const MIN_ROWS: usize = 128;
-/// If so many rows have left a doubt open, they were only unfamiliar, and the mechanism learns from them.
-const DOUBTED_ROWS: usize = 1000;
-/// A search starts from so many of the agent's own categories.
-const SWITCHES: usize = 4;
-/// A variable modifies an effect if this share of it, or more, depends on the variable.
-const LEAST_INTERACTION: f32 = 0.2;
-
-/// One column of a node, before a step or in the middle of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Source {
-    /// The node.
-    pub node: Node,
-    /// Counted from the node's first.
-    pub column: usize,
-    /// Whether it is the value that the first half of the step has set.
-    pub is_new: bool,
-}
-
-impl Source {
-    /// The value of `column` of `node` that an effect can read. The first half of a step sees only old
-    /// values, and the second what the first has left.
-    fn for_effect(node: Node, column: usize, track: &Track, effect: &Track) -> Self {
-        Self { node, column, is_new: effect.is_late && !track.is_late && !track.new.is_empty() }
-    }
-
-    /// Its values from row `first` on.
-    pub(super) fn series<'a>(self, spec: &Spec, tracks: &'a Tracks, first: usize) -> Series<'a> {
-        let track = &tracks.0[self.column];
-        let levels = match self.node.domain(spec) {
-            Domain::Discrete { levels } => Some(levels),
-            Domain::Real { .. } => None,
-        };
-        Series::new(&if self.is_new { &track.new } else { &track.old }[first..], levels)
-    }
-
-    fn link(self, to: Node) -> Link {
-        Link { from: self.node, to, lag: usize::from(!self.is_new), weight: None }
-    }
-}
-
-/// What is known of one column.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Explanation {
-    pub(super) effect: Source,
-    pub(super) causes: Vec<Source>,
-    /// None until there are rows enough.
-    pub(super) mechanism: Option<Mechanism>,
-    /// Rows before this iteration followed another mechanism.
-    pub(super) since: usize,
-    /// Rows from this iteration on have yet to be judged.
-    unjudged: usize,
-    /// Whether it held, more or less, when it was last judged. One that never fits new rows cannot tell of a change.
-    has_held: bool,
-}
 
 /// What the merger asks of an agent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -133,16 +75,7 @@ impl LocalModel {
         let columns = effects.flat_map(|node| {
             (0..node.columns(spec).len()).map(move |column| Source { node, column, is_new: true })
         });
-        let explanations = columns
-            .map(|effect| Explanation {
-                effect,
-                causes: Vec::new(),
-                mechanism: None,
-                since: 0,
-                unjudged: 0,
-                has_held: false,
-            })
-            .collect();
+        let explanations = columns.map(Explanation::new).collect();
         Self {
             agent,
             journal: Journal::new(spec, atlas.holds(agent)),
@@ -176,15 +109,17 @@ impl LocalModel {
         spec: &Spec,
         atlas: &Atlas,
         task: Task,
-        mut given: BTreeMap<Node, Tracks>,
+        mut given: View,
         round: Round,
     ) -> Findings {
         if task == Task::Audit {
             return Findings { links: self.audit(spec, atlas, &given), ..Findings::default() };
         }
         given.extend(atlas.holds(self.agent).iter().copied().zip(self.journal.nodes.clone()));
-        let mut changed = self.check(spec, &given, round);
-        changed.dedup();
+        let check = |own: &mut Explanation| {
+            own.has_changed(spec, &self.journal, &given, round).then_some(own.effect.node)
+        };
+        let changed = self.explanations.iter_mut().filter_map(check).dedup().collect();
         let modifiers = (task == Task::Search).then(|| self.search(spec, atlas, &given, round));
         let mut links = Vec::new();
         for Explanation { effect, causes, mechanism, .. } in &self.explanations {
@@ -210,142 +145,44 @@ impl LocalModel {
         }
     }
 
-    /// Drops the mechanisms that the latest rows refute, and returns their nodes.
-    fn check(
-        &mut self,
-        spec: &Spec,
-        view: &BTreeMap<Node, Tracks>,
-        Round { iterations, change, .. }: Round,
-    ) -> Vec<Node> {
-        let mut changed = Vec::new();
-        for Explanation { effect, causes, mechanism, since, unjudged, has_held } in
-            &mut self.explanations
-        {
-            // A part of the team's reward follows a split that is still being learned.
-            let is_part = matches!(effect.node, Node::Reward(_)) && spec.reward == Reward::Team;
-            let (first, first_new) =
-                (self.journal.first_row(*since), self.journal.first_row(*unjudged));
-            let new = self.journal.rows() - first_new;
-            let Some(own) = mechanism.as_mut().filter(|_| !is_part && new >= MIN_ROWS) else {
-                continue;
-            };
-            let series = |source: &Source| source.series(spec, &view[&source.node], first);
-            let (values, all): (_, Vec<Series<'_>>) =
-                (series(effect), causes.iter().map(series).collect());
-            let all: Vec<&Series<'_>> = all.iter().collect();
-            let verdict = own.judge(&values, &all, first_new - first);
-            match verdict {
-                Verdict::Holds => {}
-                // Once the world is known to have changed, a failure is enough.
-                _ if *has_held
-                    && verdict
-                        >= if change.is_some() { Verdict::Failing } else { Verdict::Changed } =>
-                {
-                    (*mechanism, *since) =
-                        (None, change.filter(|&own| own > *since).unwrap_or(iterations));
-                    causes.clear();
-                    changed.push(effect.node);
-                }
-                _ if *has_held && new < DOUBTED_ROWS => continue,
-                _ => *own = Mechanism::fit(&values, &all, &values.rows(), Detail::Evident),
-            }
-            *has_held = verdict < Verdict::Failing;
-            *unjudged = iterations;
-        }
-        changed
-    }
-
-    fn search(
-        &mut self,
-        spec: &Spec,
-        atlas: &Atlas,
-        view: &BTreeMap<Node, Tracks>,
-        round: Round,
-    ) -> Vec<Modifier> {
-        let is_first = std::mem::replace(&mut self.searched, round.iterations) != round.iterations;
-        let mut modifiers = Vec::new();
+    /// Brings its mechanisms up to date with the `view`, and returns the modifiers of their links.
+    fn search(&mut self, spec: &Spec, atlas: &Atlas, view: &View, round: Round) -> Vec<Modifier> {
+        let is_first_pass =
+            std::mem::replace(&mut self.searched, round.iterations) != round.iterations;
         // Of equally good causes the search takes the first: its own, and a variable before an action.
-        let mut nodes: Vec<Node> = view
-            .keys()
-            .copied()
-            .filter(|node| matches!(node, Node::Variable(_) | Node::Action(_)))
-            .collect();
-        nodes.sort_by_key(|&node| node.owner(spec).is_some_and(|owner| owner != self.agent));
-        let mut prepared = BTreeMap::<_, (Vec<Source>, Vec<Series<'_>>)>::new();
+        let nodes =
+            view.keys().copied().filter(|node| matches!(node, Node::Variable(_) | Node::Action(_)));
+        let nodes = nodes
+            .sorted_by_key(|node| node.owner(spec).is_some_and(|owner| owner != self.agent))
+            .collect_vec();
+        let (mut prepared, mut modifiers) = (BTreeMap::new(), Vec::new());
         let mut errors = BTreeMap::<Node, Vec<Track>>::new();
-        for Explanation { effect, causes, mechanism, since, unjudged, .. } in &mut self.explanations
-        {
-            let (first, track) =
-                (self.journal.first_row(*since), &view[&effect.node].0[effect.column]);
+        for own in &mut self.explanations {
+            let (effect, first) = (own.effect, self.journal.first_row(own.since));
+            let track = &view[&effect.node].0[effect.column];
             if self.journal.rows() - first < MIN_ROWS {
                 continue;
             }
-            let (sources, all) = prepared.entry((first, track.is_late)).or_insert_with(|| {
-                let columns = nodes.iter().flat_map(|&node| {
-                    view[&node]
-                        .0
-                        .iter()
-                        .enumerate()
-                        .map(move |(column, own)| Source::for_effect(node, column, own, track))
-                });
-                let both =
-                    columns.map(|source| (source, source.series(spec, &view[&source.node], first)));
-                both.filter(|own| own.1.varies()).unzip()
-            });
-            if mechanism.is_none() {
-                *unjudged = round.iterations;
-            }
+            let candidates = prepared
+                .entry((first, track.is_late))
+                .or_insert_with(|| Candidates::new(spec, view, &nodes, track, first));
             let values = effect.series(spec, &view[&effect.node], first);
-            let place = |cause: &Source| sources.iter().position(|own| own == cause);
-            let kept = mechanism.take().filter(|_| !(round.is_thorough && is_first));
-            let kept = causes.iter().map(place).collect::<Option<Vec<_>>>().zip(kept);
-            let kept = kept.filter(|(places, own)| {
-                let mut novel =
-                    sources.iter().zip(&*all).filter(|own| !self.seen.contains(&own.0.node));
-                own.is_exact() || {
-                    let errors =
-                        own.errors(&values, &places.iter().map(|&place| &all[place]).collect_vec());
-                    !novel.any(|candidate| bears_on(candidate.1, &errors))
-                }
-            });
-            let (found, fitted) = kept.unwrap_or_else(|| {
-                // Its action and its switches can matter in ways that no one of them shows.
-                let is_switch = |node: Node| {
-                    node.owner(spec) == Some(self.agent)
-                        && matches!(node.domain(spec), Domain::Discrete { .. })
-                };
-                let switches = (0..sources.len()).filter(|&place| is_switch(sources[place].node));
-                let known = causes.iter().filter_map(place).chain(switches.take(SWITCHES));
-                search(
-                    &values,
-                    &all.iter().collect_vec(),
-                    &known.unique().take(MAX_CAUSES).sorted().collect_vec(),
-                )
-            });
-            *causes = found.iter().map(|&place| sources[place]).collect();
-            let series: Vec<_> = found.iter().map(|&place| &all[place]).collect();
-            let offered = causes
-                .iter()
-                .enumerate()
-                .filter(|own| atlas.access(own.1.node) == Access::Policies);
-            for ((place, &variable), (other, cause)) in
-                offered.cartesian_product(causes.iter().enumerate())
-            {
-                if place != other && fitted.interaction(&series, other, place) >= LEAST_INTERACTION
-                {
-                    modifiers.push(Modifier { link: cause.link(effect.node), variable });
-                }
+            let is_due = (round.is_thorough && is_first_pass)
+                || !own.stands(&values, candidates, &self.seen);
+            if is_due {
+                own.search(spec, self.agent, &values, candidates, round.iterations);
             }
-            if atlas.access(effect.node) > Access::Private && !fitted.is_exact() {
-                let mut new = fitted.errors(&values, &series);
-                purge(&mut new, &all.iter().collect_vec());
+            modifiers.extend(own.modifiers(atlas, candidates));
+            if atlas.access(effect.node) > Access::Private
+                && let Some(mut new) = own.errors(&values, candidates)
+            {
+                purge(&mut new, &candidates.series.iter().collect_vec());
                 errors.entry(effect.node).or_default().push(Track {
                     old: Vec::new(),
                     new,
                     is_late: track.is_late,
                 });
             }
-            *mechanism = Some(fitted);
         }
         self.seen.extend(nodes);
         self.errors = errors.into_iter().map(|(node, own)| (node, Tracks(Arc::new(own)))).collect();
@@ -353,7 +190,7 @@ impl LocalModel {
     }
 
     /// The links from what it may not share into the variables whose `errors` it was given.
-    fn audit(&self, spec: &Spec, atlas: &Atlas, errors: &BTreeMap<Node, Tracks>) -> Vec<Link> {
+    fn audit(&self, spec: &Spec, atlas: &Atlas, errors: &View) -> Vec<Link> {
         let held = atlas.holds(self.agent).iter().zip(&self.journal.nodes);
         let hidden = held.filter(|(node, own)| {
             node.owner(spec) == Some(self.agent)

@@ -6,6 +6,7 @@
 //! learns the mechanisms of its own variables, and answers with edges, but never with values.
 
 mod atlas;
+mod explanation;
 mod journal;
 mod local;
 mod merger;
@@ -13,8 +14,9 @@ mod needs;
 mod team;
 
 pub use atlas::{Access, Atlas};
+pub use explanation::Source;
 pub use journal::{Record, Tracks};
-pub use local::{Findings, LocalModel, Round, Source, Task};
+pub use local::{Findings, LocalModel, Round, Task};
 use macm_envs::Node;
 pub use merger::{Brief, Merged, Merger, Request};
 use serde::{Deserialize, Serialize};

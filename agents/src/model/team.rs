@@ -3,7 +3,7 @@
 use macm_causal::mechanism::{Detail, Mechanism, Series};
 use macm_envs::{Key, Node, Spec};
 
-use super::{Atlas, LocalModel, Source, Tracks, local::Explanation};
+use super::{Atlas, LocalModel, Source, Tracks, explanation::Explanation};
 
 /// One column of a node, counted from the node's first.
 pub type Cell = (Node, usize);

@@ -5,6 +5,7 @@ mod estimation;
 mod formats;
 mod graphs;
 mod identification;
+mod mechanisms;
 mod merging;
 mod models;
 mod reference;

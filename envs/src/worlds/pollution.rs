@@ -156,7 +156,7 @@ impl Pollution {
         for (city, links) in targets.iter().enumerate() {
             links.iter().for_each(|&(target, weight)| sources[target].push((city, weight)));
         }
-        let stride = spec.width() / cities;
+        let stride = (spec.width() - 1) / cities;
         let mut world =
             Self { spec, config, stride, targets: [targets, sources], random_regret: [0.0; 2] };
         world.random_regret = [0, 1].map(|wind| {

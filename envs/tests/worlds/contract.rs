@@ -26,6 +26,7 @@ fn every_world_conforms_with_either_reward() {
         ("pollution", "agents = 300; horizon = 20"),
         ("pollution", "agents = 7; variant = 'signed'"),
         ("pollution", "agents = 7; variant = 'commons'"),
+        ("pollution", "agents = 3; variant = 'sensitive'"),
         ("pollution", "agents = 1; variant = 'none'"),
         ("spread", ""),
         ("spread", "agents = 1"),

@@ -55,6 +55,37 @@ fn the_pollution_score_is_the_long_run_reward_from_random_to_optimal() {
 }
 
 #[test]
+fn hearing_its_targets_earns_a_sensitive_city_the_optimum() {
+    let (cities, horizon) = (200, 600);
+    let environment = world(
+        "pollution",
+        &format!("agents = {cities}; horizon = {horizon}; variant = 'sensitive'; noise = 0"),
+    );
+    let targets = |city: usize| {
+        let mut play = Play::new(&environment, 1);
+        play.step(&Vec::from_iter((0..cities).map(|other| f32::from(other == city))));
+        let weight = |target| play.get(&format!("city-{target}.pollution"))[0];
+        let sensitivities = environment.problem().needs(city).unwrap();
+        let weights = environment.problem().influences(city).unwrap().into_iter().map(weight);
+        Vec::from_iter(sensitivities.into_iter().zip(weights))
+    };
+    let all: Vec<_> = (0..cities).map(targets).collect();
+    // A unit of pollution costs 2 on average, and 0.364 or 3.636 once the sensitivity is known.
+    for (costs, expected) in [([2.0, 2.0], 0.190), ([0.364, 3.636], 0.279)] {
+        let total = Play::new(&environment, 2).mean_return(|row, _, actions| {
+            for (city, action) in actions.iter_mut().enumerate() {
+                let harm: f32 = all[city]
+                    .iter()
+                    .map(|&(heard, weight)| weight * costs[row[heard] as usize])
+                    .sum();
+                *action = f32::from(0.1 + 0.5 * row[8 * city] > harm);
+            }
+        });
+        assert_near(total / (cities * horizon) as f64, expected, 0.02);
+    }
+}
+
+#[test]
 fn sysadmin_rules_earn_their_exact_values() {
     let set_a = "job = 0.2; finish_good = 0.2; finish_faulty = 0.1";
     let set_c = "fault = 0.4; death = 0.1; death_strain = 0.5; job = 0.6; finish_good = 0.9; finish_faulty = 0.6; discount = 0.9";

@@ -3,4 +3,5 @@
 mod contract;
 mod dpomdp;
 mod dynamics;
+mod probing;
 mod support;

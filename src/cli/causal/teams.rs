@@ -17,7 +17,7 @@ use crate::{
     topology::read_topology,
 };
 
-const DEFAULT_MOMENTS: u32 = 2048;
+const DEFAULT_MOMENTS: u32 = 4096;
 const MAX_MOMENTS: u32 = 1_000_000;
 
 /// The true model of a topology's world.

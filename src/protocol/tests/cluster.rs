@@ -33,6 +33,8 @@ pub(super) struct Cluster {
     joins: NodeId,
     /// The sender, the kind and the receiver of each message.
     pub(super) trace: Vec<(Address, &'static str, Address)>,
+    /// If there is one, it gets the bytes of each message of the trace.
+    pub(super) tap: Option<Vec<Vec<u8>>>,
     pub(super) news: Vec<News>,
     /// How much mail came in another epoch than its own.
     pub(super) stale: usize,
@@ -55,6 +57,7 @@ impl Cluster {
             now: 0.0,
             joins: 0,
             trace,
+            tap: None,
             news,
             stale: 0,
             end: None,
@@ -104,6 +107,7 @@ impl Cluster {
 
     fn send(&mut self, node: NodeId, from: Address, envelope: &Envelope) {
         self.trace.push((from, envelope.message.kind(), envelope.to));
+        self.tap.iter_mut().for_each(|tap| tap.push(wire::encode(envelope)));
         let home = self.nodes[&node].layout.as_ref().unwrap().home(envelope.to);
         let lane = (envelope.to == Address::Leader).then_some((node, LEADER));
         self.in_flight.push((node, lane, Packet::Mail(home, wire::encode(envelope))));

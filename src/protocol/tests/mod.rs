@@ -1,6 +1,7 @@
 //! The protocol's promises, under orders of delivery and faults that real runs rarely show.
 
 mod cluster;
+mod tapping;
 
 use macm_envs::Key;
 
@@ -70,7 +71,7 @@ fn an_iteration_has_the_documented_messages() {
         (Coordinator, "Snapshot", Leader),
         (Coordinator, "Finished", Leader),
     ];
-    assert_eq!(alone("env.agents=1 env.variant=none run.steps=1").0.trace, expected);
+    assert_eq!(alone("env.agents=1 env.variant=none run.steps=1 model.rows=0").0.trace, expected);
 }
 
 #[test]
@@ -96,7 +97,8 @@ fn two_hundred_schedules_of_faults_end_as_the_undisturbed_run() {
             "env.agents=19 learner.parameters=shared learner.credit=team",
             "run.shards=3 run.regions=2",
         ),
-        ("env.reward=team", "placement.w0=['shard-1','city-4']"),
+        // With a split reward, subscriptions, and a round of the merger that sends variables.
+        ("env.reward=team env.agents=8 env.variant=sensitive", "placement.w0=['shard-1','city-4']"),
         ("learner.algorithm=q-learning learner.credit=local", "run.regions=3"),
         (mixed, "run.regions=2 placement.coordinator=['merger']"),
     ] {
@@ -132,7 +134,10 @@ fn two_hundred_schedules_of_faults_end_as_the_undisturbed_run() {
             }
             let found = cluster.end.take().unwrap().unwrap().unwrap();
             assert!(
-                found.policies == expected.policies && found.graph == expected.graph,
+                found.policies == expected.policies
+                    && found.graph == expected.graph
+                    && found.knowledge.merged == expected.knowledge.merged
+                    && found.knowledge.ears == expected.knowledge.ears,
                 "{learner}, seed {seed}"
             );
             assert_eq!(cluster.rows(), calm.rows(), "{learner}, seed {seed}");
