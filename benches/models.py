@@ -194,13 +194,16 @@ def change(targets: Targets) -> None:
 
 
 def cost(targets: Targets) -> None:
-    silent = "model.rows=0 sharing.execution=[]"
-    large = {"pollution, 1,024": ("pollution", "env.agents=1024"), "sensitive": ("sensitive", "")}
-    for name, (topology, settings) in (WORLDS | large).items():
+    """Against the same run without a model. Agents that could subscribe are then told what to hear."""
+    cases = {name: (*own, "") for name, own in WORLDS.items()} | {
+        "sensitive": ("sensitive", "", "sharing.subscriptions=oracle"),
+        "pollution, 1,024": ("pollution", "env.agents=1024", ""),
+    }
+    for name, (topology, settings, told) in cases.items():
         pairs = [
             [
                 run(topology, seed, f"{QUIET} {settings} {own}").process_seconds
-                for own in ("", silent)
+                for own in ("", f"model.rows=0 {told}")
             ]
             for seed in SEEDS[:3]
         ]

@@ -27,7 +27,8 @@ impl Key {
     }
 
     /// The child for a named purpose.
-    #[inline]
+    // Inlined into a loop, its long chain of hashes takes LLVM's vectoriser exponential time.
+    #[inline(never)]
     pub fn purpose(self, name: &str) -> Self {
         name.bytes().fold(self, |key, byte| key.at(usize::from(byte)))
     }

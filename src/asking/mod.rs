@@ -76,9 +76,7 @@ pub fn ask(directory: &Path, question: &Question, registry: &Registry) -> Result
         .ok_or_else(|| refuse("it has no checkpoint, where its causal model would be"))?;
     let Saved { policies, knowledge, locals } = Saved::read(&plan, &snapshot)?;
     if locals.is_empty() {
-        return Err(refuse(
-            "this run learned no causal model; a run does with causal credit, or with model.rows set",
-        ));
+        return Err(refuse("this run learned no causal model; set model.rows for one that does"));
     }
     let model = TeamModel::new(plan.spec(), &plan.atlas, locals);
     let mut answer = Answer {
@@ -94,9 +92,8 @@ pub fn ask(directory: &Path, question: &Question, registry: &Registry) -> Result
             return Ok(answer);
         }
     };
-    let keys: Vec<_> = (0..RESAMPLES)
-        .map(|resample| plan.key("resamples").at(question.seed as usize).at(resample))
-        .collect();
+    let key = plan.key("resamples").at(question.seed as usize);
+    let keys: Vec<_> = (0..RESAMPLES).map(|resample| key.at(resample)).collect();
     let mechanisms = cone
         .cells()
         .into_par_iter()

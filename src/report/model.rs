@@ -50,7 +50,7 @@ pub(super) fn sections(
             .then(|| drawing::svg(spec, &graph, ["a variable of", "causes one of"]));
         sections["model"] = json!({
             "edges": count(edges.len(), "edge"),
-            "crossing": crossing as usize,
+            "crossing": indicatif::HumanCount(crossing as u64).to_string(),
             "undetermined": edges.iter().filter(|edge| edge.1 == Status::Undetermined).count(),
             "anatomy": keep("model", anatomy::svg(plan, &knowledge.links(plan))?)?,
             "between": between.map(|svg| keep("model-between-agents", svg?)).transpose()?,

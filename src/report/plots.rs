@@ -127,7 +127,9 @@ impl Plot {
             .bold_line_style(RGBColor(232, 235, 239))
             .axis_style(RGBColor(150, 160, 170))
             .draw()?;
-        let (width, _) = chart.plotting_area().dim_in_pixel();
+        // The library's own legend is cut off at the edge of the axes.
+        let (across, down) = chart.plotting_area().get_pixel_range();
+        let (x, mut y) = (across.end + 10, down.start + 8);
         for (line, place) in self.lines.iter().zip(usize::from(!has_legend)..) {
             let colour = COLOURS[line.colour.unwrap_or(place) % COLOURS.len()];
             chart.draw_series(
@@ -139,20 +141,15 @@ impl Plot {
                     points.clone().map(|point| Circle::new(point, 3, colour.filled())),
                 )?;
             }
-            let series = match line.style {
+            match line.style {
                 Style::Dashed => chart.draw_series(DashedLineSeries::new(points, 7, 5, stroke))?,
                 _ => chart.draw_series(LineSeries::new(points, stroke))?,
             };
-            series
-                .label(&line.label)
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], stroke));
-        }
-        if has_legend {
-            let mut legend = chart.configure_series_labels();
-            legend
-                .position(SeriesLabelPosition::Coordinate(width as i32 + 4, 0))
-                .label_font(("sans-serif", 14));
-            legend.legend_area_size(24).draw()?;
+            if !line.label.is_empty() {
+                area.draw(&PathElement::new([(x, y), (x + 18, y)], stroke))?;
+                area.draw(&Text::new(&line.label[..], (x + 24, y - 5), ("sans-serif", 14)))?;
+                y += 18;
+            }
         }
         area.present()
     }

@@ -8,11 +8,13 @@ use itertools::Itertools;
 use super::{
     MAX_CAUSES, Series, Test,
     regression::{EFFECT, FLOOR, Line, Moments, ONE, Row, add_scaled, residual},
-    series::BINS,
+    series::{BINS, sum_of},
 };
 
 /// The fewest rows of a leaf with a formula.
 pub(super) const LEAF_ROWS: usize = 16;
+/// Pairs of categories are compared in about so many rows.
+const MATCHING_ROWS: usize = 512;
 
 /// A test of a cause, as the range of bins that pass in some column of the rows' bins.
 #[derive(Clone, Copy)]
@@ -53,23 +55,29 @@ impl Cut {
         let is_alike = |&(one, other): &(usize, usize)| {
             causes[one].levels.is_some() && causes[one].levels == causes[other].levels
         };
-        let differs = |(one, other): (usize, usize)| {
-            let (one, other) = (&causes[one].bins().of_rows, &causes[other].bins().of_rows);
-            rows.iter().map(move |&row| u8::from(one[row as usize] != other[row as usize]))
-        };
-        let explained = |&pair: &(usize, usize)| {
-            let (mut count, mut sum) = (0.0, 0.0);
-            for (differs, &row) in differs(pair).map(f32::from).zip(rows) {
-                (count, sum) =
-                    (count + differs, sum + differs * (effect.values[row as usize] - effect.mean));
-            }
-            (sum * sum / (1.0 + count * (rows.len() as f32 - count)), pair)
+        let sample =
+            || rows.iter().step_by((rows.len() / MATCHING_ROWS) | 1).map(|&row| row as usize);
+        let gather = |own: &Series<'_>| sample().map(|row| own.values[row]).collect_vec();
+        let sampled = causes
+            .iter()
+            .map(|own| own.levels.map(|_| gather(own)).unwrap_or_default())
+            .collect_vec();
+        let (outcomes, mut differs) = (gather(effect), Vec::new());
+        let explained = |pair: (usize, usize)| {
+            differs.clear();
+            differs.extend(
+                sampled[pair.0].iter().zip(&sampled[pair.1]).map(|(a, b)| f32::from(a != b)),
+            );
+            let count = sum_of(&differs, &differs, |own, _| own);
+            let sum = sum_of(&differs, &outcomes, |own, outcome| own * (outcome - effect.mean));
+            (sum * sum / (1.0 + count * (outcomes.len() as f64 - count)), pair)
         };
         let pairs = (0..causes.len()).array_combinations().map(<(_, _)>::from).filter(is_alike);
-        let (_, pair) = pairs.map(|pair| explained(&pair)).min_by(|a, b| b.0.total_cmp(&a.0))?;
+        let (_, pair) = pairs.map(explained).min_by(|a, b| b.0.total_cmp(&a.0))?;
         let cut =
             Self { cause: pair.0, test: Test::Matches(pair.1), column: causes.len(), bins: (0, 0) };
-        Some((cut, differs(pair)))
+        let [one, other] = [pair.0, pair.1].map(|place| &causes[place].bins().of_rows);
+        Some((cut, rows.iter().map(|&row| u8::from(one[row as usize] != other[row as usize]))))
     }
 
     /// The sums of the rows that pass and of the rest, from the `running` sums over its column's bins.

@@ -2,8 +2,8 @@
 //!
 //! New rows that it fits badly may only lie where it had seen few. If so, the old rows do no harm. So it has
 //! changed only if half of the new rows predict the other half much better without the old ones. Those are
-//! the latest, so that a slow drift of the causes is not taken for a change. A tree is only an approximation,
-//! and another mix of rows suits another tree; so a tree must also have begun to fail.
+//! the latest, so that a slow drift of the causes is not taken for a change. A mechanism is only an
+//! approximation, and another mix of rows suits another; so one with causes must also have begun to fail.
 
 use itertools::Itertools;
 use statrs::statistics::Statistics;
@@ -19,7 +19,7 @@ const BLOCK: usize = 32;
 /// The old rows that are used for each new one.
 const OLD_PER_NEW: usize = 2;
 /// Leaving them out must lower the squared error by this share of the effect's variance, and by so many
-/// standard errors if the mechanism has failed, or else if it is one line or one table.
+/// standard errors if the mechanism has failed, or else if it has no causes.
 const LEAST_GAIN: f64 = 0.03;
 const LEAST_ERRORS: (f64, f64) = (4.0, 5.0);
 /// It is failing if its squared error has grown by this factor, and then by the first share of the variance.
@@ -109,10 +109,10 @@ impl Mechanism {
         let [before, now] = [&old, &new].map(|rows| rows.iter().map(|&row| loss(self, row)).mean());
         let growth = now - GROWTH * before;
         let otherwise = if growth > FAILURE.0 { Verdict::Failing } else { Verdict::Doubtful };
-        let errors = match self.nodes.len() {
+        let errors = match &self.nodes[..] {
             _ if growth > FAILURE.1 => LEAST_ERRORS.0,
             // Where the error has all but gone, rare events of unknown cause have ceased.
-            1 if GROWTH * now > before => LEAST_ERRORS.1,
+            [Node::Leaf(leaf)] if leaf.slopes.is_empty() && GROWTH * now > before => LEAST_ERRORS.1,
             _ => return otherwise,
         };
         let fit = |rows: &[u32]| Self::fit(effect, causes, rows, Detail::Evident);
