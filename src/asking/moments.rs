@@ -24,6 +24,8 @@ const REPLICAS: usize = 16;
 /// An episode gives at most so many moments, from so many first steps.
 const MOMENTS_PER_EPISODE: usize = 32;
 const FIRST_STEPS: usize = 512;
+/// By default so many moments are averaged, or fewer so that about so many cells are worked out.
+const MOMENTS: (usize, usize) = (4096, 1 << 20);
 /// One moment is worked out so often, since what happened leaves the noise partly open.
 const REPEATS: usize = 64;
 
@@ -277,7 +279,9 @@ impl Stage<'_> {
             None => {
                 let possible = (self.spec().horizon - question.steps + 1).min(FIRST_STEPS);
                 let count = possible.min(MOMENTS_PER_EPISODE);
-                let batches = 0..question.samples.div_ceil(count * REPLICAS).max(2);
+                let cells: usize = self.cone.0.iter().map(Vec::len).sum();
+                let moments = question.samples.unwrap_or(MOMENTS.0.min(MOMENTS.1 / cells.max(1)));
+                let batches = 0..moments.div_ceil(count * REPLICAS).max(2);
                 (
                     (0..count).map(|moment| moment * possible / count).collect(),
                     batches.map(|batch| batch * REPLICAS..(batch + 1) * REPLICAS).collect(),

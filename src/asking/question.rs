@@ -25,8 +25,8 @@ pub struct Question {
     pub duration: Option<usize>,
     /// The test episode, and the step in it, of a counterfactual.
     pub moment: Option<(usize, usize)>,
-    /// About how many moments are averaged otherwise.
-    pub samples: usize,
+    /// About how many moments are averaged otherwise. By default 4,096, or fewer where the paths are many.
+    pub samples: Option<usize>,
     /// Fixes the resamples.
     pub seed: u64,
     /// Whether the intervention is also carried out in the world.

@@ -42,7 +42,7 @@ impl Modeller {
     fn brief(&mut self, briefs: BTreeMap<usize, Brief>, outbox: &mut Outbox) {
         let (spec, atlas, round) = (self.plan.spec(), &self.plan.atlas, self.round);
         if briefs.is_empty() {
-            let changed = self.merger.changed(atlas, round.iterations);
+            let changed = self.merger.close();
             let (merged, needs) =
                 (Arc::new(self.merger.merged(atlas)), self.merger.needs(spec, atlas));
             return outbox

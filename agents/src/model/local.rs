@@ -17,6 +17,9 @@ use super::{
     needs::Modifier,
 };
 
+/// Among more columns than this, one can seem to have changed by chance, so it takes two to tell the team.
+const FEW_COLUMNS: usize = 16;
+
 /// What the merger asks of an agent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Task {
@@ -45,8 +48,9 @@ pub struct Round {
 pub struct Findings {
     /// After an audit, those from what it keeps to itself. Otherwise all into its own nodes.
     pub(super) links: Vec<Link>,
-    /// Its nodes whose mechanisms have just changed.
+    /// Its nodes whose mechanisms have just changed, and whether that is enough for the team to act on.
     pub(super) changed: Vec<Node>,
+    pub(super) is_alarmed: bool,
     /// Whether some column has no mechanism.
     pub(super) is_incomplete: bool,
     /// Its shared variables that a search has left partly to chance. It keeps their errors for this round.
@@ -119,7 +123,9 @@ impl LocalModel {
         let check = |own: &mut Explanation| {
             own.has_changed(spec, &self.journal, &given, round).then_some(own.effect.node)
         };
-        let changed = self.explanations.iter_mut().filter_map(check).dedup().collect();
+        let mut changed = self.explanations.iter_mut().filter_map(check).collect_vec();
+        let is_alarmed = changed.len() > usize::from(self.explanations.len() > FEW_COLUMNS);
+        changed.dedup();
         let modifiers = (task == Task::Search).then(|| self.search(spec, atlas, &given, round));
         let mut links = Vec::new();
         for Explanation { effect, causes, mechanism, .. } in &self.explanations {
@@ -139,6 +145,7 @@ impl LocalModel {
         Findings {
             links,
             changed,
+            is_alarmed,
             is_incomplete,
             modifiers,
             uncertain: self.errors.keys().copied().collect(),

@@ -72,18 +72,26 @@ pub struct Merged {
 pub struct Merger {
     sites: Vec<Site>,
     changes: Vec<(usize, Node)>,
-    /// Within a round: who is near whom, and the tasks of the passes so far.
+    /// Within a round: who is near whom, the tasks of the passes so far, and who has raised an alarm.
     #[serde(skip)]
     near: Vec<Vec<usize>>,
     #[serde(skip)]
     passes: Vec<Task>,
+    #[serde(skip)]
+    alarmed: BTreeSet<usize>,
 }
 
 impl Merger {
     /// For so many `agents`.
     pub fn new(agents: usize) -> Self {
         let sites = (0..agents).map(|_| Site::default()).collect();
-        Self { sites, changes: Vec::new(), near: Vec::new(), passes: Vec::new() }
+        Self {
+            sites,
+            changes: Vec::new(),
+            near: Vec::new(),
+            passes: Vec::new(),
+            alarmed: BTreeSet::new(),
+        }
     }
 
     /// What `link` may stand in for, apart from what its effect's keeper holds.
@@ -207,11 +215,14 @@ impl Merger {
             }
             return BTreeMap::new();
         }
-        for (agent, Findings { links, changed, is_incomplete, uncertain, modifiers }) in findings {
+        for (agent, Findings { links, changed, is_alarmed, is_incomplete, uncertain, modifiers }) in
+            findings
+        {
             let site = &mut self.sites[agent];
             (site.links, site.is_complete, site.uncertain) = (links, !is_incomplete, uncertain);
             site.modifiers = modifiers.unwrap_or(std::mem::take(&mut site.modifiers));
             site.suspects.retain(|link| !changed.contains(&link.to));
+            self.alarmed.extend(is_alarmed.then_some(agent));
             self.changes.extend(changed.into_iter().map(|node| (iterations, node)));
         }
         let tasks = if self.passes.len() < MAX_SEARCHES {
@@ -222,13 +233,10 @@ impl Merger {
         Self::briefs(atlas, if tasks.is_empty() { self.audits(spec, atlas) } else { tasks })
     }
 
-    /// The agents with a mechanism that was found changed after so many `iterations`. Only after that is
-    /// the history shortened.
-    pub fn changed(&mut self, atlas: &Atlas, iterations: usize) -> Vec<usize> {
-        let latest = self.changes.iter().filter(|change| change.0 == iterations);
-        let agents: BTreeSet<usize> = latest.filter_map(|change| atlas.keeper(change.1)).collect();
+    /// Ends a round, and returns the agents that found their part of the world changed.
+    pub fn close(&mut self) -> Vec<usize> {
         self.changes.drain(..self.changes.len().saturating_sub(MAX_CHANGES));
-        agents.into_iter().collect()
+        std::mem::take(&mut self.alarmed).into_iter().collect()
     }
 
     /// What the policy of each agent needs to hear. The list is empty if none needs anything.

@@ -228,7 +228,7 @@ pub(crate) struct Effect {
     /// A model's effect along a path such as 'X -> M -> Y'; may be repeated
     #[arg(long, group = "paths")]
     pub(super) path: Vec<String>,
-    /// How many samples to draw from a model, or moments of a run [default: 100000, and 4096]
+    /// How many samples to draw from a model, or moments of a run [default: 100000, and up to 4096]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(100..=50_000_000))]
     pub(super) samples: Option<u32>,
     #[command(flatten)]

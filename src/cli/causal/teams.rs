@@ -17,7 +17,6 @@ use crate::{
     topology::read_topology,
 };
 
-const DEFAULT_MOMENTS: u32 = 4096;
 const MAX_MOMENTS: u32 = 1_000_000;
 
 /// The true model of a topology's world.
@@ -87,8 +86,7 @@ impl Session<'_> {
             let cause = "a run takes no --given, --graph, --observed, --direct, --indirect or --path; --episode and --at ask it a counterfactual";
             return Err(Error::Input(cause.into()));
         }
-        let samples = arguments.samples.unwrap_or(DEFAULT_MOMENTS);
-        if samples > MAX_MOMENTS {
+        if arguments.samples > Some(MAX_MOMENTS) {
             return Err(Error::Input(format!("--samples can be at most {MAX_MOMENTS} for a run")));
         }
         let question = Question {
@@ -98,7 +96,7 @@ impl Session<'_> {
             steps: run.steps.unwrap_or(1),
             duration: run.duration,
             moment: run.at.map(|step| (run.episode.unwrap_or(0) as usize, step)),
-            samples: samples as usize,
+            samples: arguments.samples.map(|own| own as usize),
             seed: arguments.work.seed,
             check: run.check,
         };
