@@ -173,7 +173,7 @@ fn bad_sharing_and_changes_are_named_with_their_line() {
         ),
         (
             "[[changes]]\nat = 5\nvariable = 'wind'\n[[changes]]\nat = 9",
-            "line 6: changes[1]: missing field `variable`",
+            "line 6: changes[1]: `variable` is missing",
         ),
         ("[model]\nrows = 5", "line 4: model.rows: must be"),
     ] {

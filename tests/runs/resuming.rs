@@ -179,4 +179,14 @@ fn stored_runs_of_released_formats_open() {
     );
     let longer = sandbox.json("resume checkpoint-1 run.steps=20480");
     assert!(number(&longer["training"]["score"]) > number(&recorded["training"]["score"]));
+
+    // This one also has journals, mechanisms, subscriptions and a split reward.
+    stored(&sandbox, "model-1");
+    let [recorded, model]: [serde_json::Value; 2] = ["summary", "model"]
+        .map(|name| serde_json::from_str(&sandbox.read(&format!("model-1/{name}.json"))).unwrap());
+    assert_eq!(sandbox.json("eval model-1")["mean_return"], recorded["final_return"]);
+    assert_eq!(sandbox.json("graph model-1")["edges"], model["edges"]);
+    let answer = sandbox.json("effect model-1 --do=city-0.action=1 --outcome city-0.emission");
+    assert!((number(&answer["estimate"]) - 1.0).abs() < 1e-3, "{answer}");
+    sandbox.json("resume model-1 run.steps=640");
 }
