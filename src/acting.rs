@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use macm_agents::{Choice, Decisions, Experience, Parameters, View, credit::Ear};
+use macm_agents::{Choice, Decisions, Experience, Parameters, Shape, View, credit::Ear};
 use macm_envs::{Key, Subscriptions};
 use rayon::prelude::*;
 
@@ -33,9 +33,19 @@ pub(crate) fn latest<T>(items: &[T], count: usize) -> &[T] {
 /// What `agent` saw in the latest step of its `experience`.
 pub(crate) fn latest_view<'a>(plan: &Plan, agent: usize, experience: &'a Experience) -> View<'a> {
     let (shape, rows) = (&plan.agents[agent].shape, experience.replicas);
-    let mask_width = if shape.is_masked { shape.action.choices() } else { 0 };
     let features = latest(&experience.features, rows * shape.width);
-    View { rows, features, masks: latest(&experience.masks, rows * mask_width) }
+    View { rows, features, masks: latest(&experience.masks, rows * shape.mask_width()) }
+}
+
+/// Puts each of `memories` at the end of its row among the last rows of `features`.
+pub(crate) fn recall<'a>(
+    shape: &Shape,
+    memories: impl DoubleEndedIterator<Item = &'a [f32]>,
+    features: &mut [f32],
+) {
+    for (row, memory) in features.rchunks_exact_mut(shape.width.max(1)).zip(memories.rev()) {
+        row[shape.width - shape.memory..].copy_from_slice(memory);
+    }
 }
 
 /// What `agent` subscribes to. `ears` is empty if no agent can.
@@ -62,6 +72,10 @@ impl Team<'_> {
     ) {
         let (plan, own, rows) = (self.plan, &self.plan.agents[agent], experience.replicas);
         own.senses.features(values, subscriptions(self.ears, agent), &mut experience.features);
+        let mut memory = std::mem::take(&mut experience.memory);
+        let remembered = own.shape.memory;
+        memory.resize(rows * remembered, 0.0);
+        recall(&own.shape, memory.chunks(remembered.max(1)), &mut experience.features);
         own.senses.masks(values, &mut experience.masks);
         if let Some(ear) = self.ears.get(agent) {
             for row in values.chunks_exact(plan.spec().width()) {
@@ -77,10 +91,13 @@ impl Team<'_> {
         };
         let new = (
             grow(actions, own.shape.action.width()),
-            grow(probabilities, own.shape.action.choices()),
+            grow(probabilities, own.shape.action.odds_width()),
         );
-        let out =
-            Decisions { actions: &mut actions[new.0], probabilities: &mut probabilities[new.1] };
+        let out = Decisions {
+            actions: &mut actions[new.0],
+            probabilities: &mut probabilities[new.1],
+            memory: &mut memory,
+        };
         plan.method(agent).act(
             &self.policies[&own.owner],
             latest_view(plan, agent, experience),
@@ -88,6 +105,12 @@ impl Team<'_> {
             out,
         );
         [experience.actions, experience.probabilities] = outputs;
+        let replicas =
+            memory.chunks_mut(remembered.max(1)).zip(values.chunks_exact(plan.spec().width()));
+        replicas
+            .filter(|(_, row)| own.senses.is_absent(row))
+            .for_each(|(memory, _)| memory.fill(0.0));
+        experience.memory = memory;
     }
 
     /// Lets all `agents` [decide](Self::decide), and writes their actions into `joint`, which has a row per
@@ -110,7 +133,9 @@ impl Team<'_> {
             let actions = latest(&experience.actions, experience.replicas * width);
             for (place, column) in agent.action_columns.clone().enumerate() {
                 let rows = joint.chunks_exact_mut(joint_width).zip(actions.chunks_exact(width));
-                rows.for_each(|(row, action)| row[column] = action[place]);
+                rows.for_each(|(row, action)| {
+                    row[column] = agent.action.clamp(place, action[place])
+                });
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Results as people read them, the same on the terminal and in the report.
 
+use indexmap::IndexMap;
 use indicatif::HumanCount;
 use macm_agents::credit::Rule;
 
@@ -8,6 +9,8 @@ use crate::{
     comparison::{Gap, Standing, Standings, Task},
     protocol::Layout,
 };
+
+const LISTED_SETBACKS: usize = 3;
 
 /// A number with four significant digits, and a whole number as it is.
 pub(crate) fn figure(value: f64) -> String {
@@ -35,16 +38,24 @@ pub(crate) fn layout(layout: &Layout) -> String {
 
 fn with_margin(mean: f64, [low, high]: [f64; 2]) -> String {
     let mean = figure(mean);
-    let decimals = mean.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+    let decimals =
+        mean.split_once('.').map_or(usize::from(high - low < 10.0), |(_, decimals)| decimals.len());
     format!("{mean} ± {:.decimals$}", (high - low) / 2.0)
 }
 
 /// The team and the baselines, as rows of cells under a row of headings.
 pub(crate) fn comparison(test: &Evaluation) -> Vec<Vec<String>> {
-    let row = |name: &str, mean: String, measures: &Columns, lead: String| {
+    let row = |name: &str,
+               mean: String,
+               measures: (&Columns, &IndexMap<String, [f64; 2]>),
+               lead: String| {
+        let cell = |(name, &mean): (&String, &f64)| match measures.1.get(name) {
+            Some(&[low, high]) if high - low > 1e-9 * mean.abs() => with_margin(mean, [low, high]),
+            _ => figure(mean),
+        };
         [name.to_owned(), mean]
             .into_iter()
-            .chain(measures.values().copied().map(figure))
+            .chain(measures.0.iter().map(cell))
             .chain([lead])
             .collect()
     };
@@ -55,7 +66,7 @@ pub(crate) fn comparison(test: &Evaluation) -> Vec<Vec<String>> {
     rows.push(row(
         "learned team",
         with_margin(test.mean_return, test.interval),
-        &test.measures,
+        (&test.measures, &test.measure_intervals),
         String::new(),
     ));
     for baseline in &test.baselines {
@@ -64,11 +75,32 @@ pub(crate) fn comparison(test: &Evaluation) -> Vec<Vec<String>> {
         rows.push(row(
             &baseline.name,
             with_margin(outcome.mean_return, outcome.interval),
-            &outcome.measures,
+            (&outcome.measures, &outcome.measure_intervals),
             lead,
         ));
     }
     rows
+}
+
+/// The parts of the world that did worst under the team, against each baseline, as
+/// rows of cells under a row of headings.
+pub(crate) fn setbacks(test: &Evaluation) -> Option<Vec<Vec<String>>> {
+    let mut rows = vec![
+        ["worse off", "than under", "cost there", "cost now", "rise"].map(String::from).to_vec(),
+    ];
+    for baseline in test.baselines.iter().filter(|own| own.name != "random") {
+        rows.extend(baseline.worse.iter().take(LISTED_SETBACKS).map(|own| {
+            let rise = with_margin(own.team - own.baseline, own.rise_interval);
+            vec![
+                own.name.clone(),
+                baseline.name.clone(),
+                figure(own.baseline),
+                figure(own.team),
+                rise,
+            ]
+        }));
+    }
+    (rows.len() > 1).then_some(rows)
 }
 
 /// What the comparison rests on.

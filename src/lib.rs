@@ -13,6 +13,8 @@ mod comparison;
 mod digest;
 mod evaluation;
 mod figures;
+#[cfg(unix)]
+mod hosted;
 mod memory;
 mod plan;
 mod progress;
@@ -30,7 +32,7 @@ mod worker;
 pub use asking::{Answer, Question, ask};
 pub use cli::main;
 pub use cluster::Secret;
-pub use evaluation::{Actions, Comparison, Evaluation, Outcome, evaluate};
+pub use evaluation::{Actions, Comparison, Evaluation, Outcome, Scenario, Setback, evaluate};
 pub use macm_agents as agents;
 pub use macm_causal as causal;
 pub use macm_envs::{self as envs, Error, Result};
@@ -49,7 +51,10 @@ pub struct Registry {
 
 impl Default for Registry {
     fn default() -> Self {
-        Self { worlds: envs::worlds::catalogue(), learners: agents::catalogue() }
+        let mut worlds = envs::worlds::catalogue();
+        #[cfg(unix)]
+        hosted::register(&mut worlds);
+        Self { worlds, learners: agents::catalogue() }
     }
 }
 

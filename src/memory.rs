@@ -62,7 +62,7 @@ fn needs(plan: &Plan, threads: usize, burden: Burden) -> [(f64, &'static str); 5
     let per_sample = plan.agents.iter().map(|agent| {
         let probes =
             if plan.searches { Probing::new(&agent.shape, merger.context).count() } else { 0 };
-        (2 * agent.shape.width + 3 * agent.shape.action.choices() + probes + NUMBERS_PER_SAMPLE)
+        (2 * agent.shape.width + 3 * agent.shape.action.odds_width() + probes + NUMBERS_PER_SAMPLE)
             as f64
     });
     let samples = run.replicas as f64 * (run.rollout as f64 + 1.0);

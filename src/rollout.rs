@@ -8,7 +8,7 @@ use macm_envs::{Batch, Ending, Key, Result, Reward, Spec, Tally, Tape, World, co
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    acting::{Policies, Team, for_each_agent, latest, latest_view, subscriptions},
+    acting::{Policies, Team, for_each_agent, latest, latest_view, recall, subscriptions},
     plan::Plan,
     protocol::Orders,
 };
@@ -65,7 +65,13 @@ pub(crate) fn add_tallies(sums: &mut [Tally], tallies: &[Tally]) {
 struct Snapshot {
     returns: Vec<Running>,
     world: Option<Bytes>,
+    #[serde(default)]
+    memories: Vec<Memory>,
 }
+
+/// What one agent's policy remembers, with a row per replica.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Memory(#[serde(with = "codec::buffer")] Vec<f32>);
 
 /// A rollout that is over.
 pub(crate) struct Played {
@@ -89,6 +95,8 @@ pub(crate) struct Rollout {
     joint: Vec<f32>,
     experiences: Vec<Experience>,
     harvest: Harvest,
+    /// Each agent's, between two rollouts.
+    memories: Vec<Memory>,
     tape: Tape,
     recorded: Vec<(usize, usize)>,
     /// Whether the step in progress goes on the tape.
@@ -105,10 +113,13 @@ impl Rollout {
             Batch { key: plan.key("train"), replicas: replicas.clone(), agents: agents.clone() };
         let world = plan.topology.environment.open(batch)?;
         world.frame().check_shape(plan.spec(), replicas.len())?;
+        let blank =
+            |agent: usize| Memory(vec![0.0; replicas.len() * plan.agents[agent].shape.memory]);
         Ok(Self {
             returns: vec![Running::START; replicas.len()],
             joint: vec![0.0; replicas.len() * plan.spec().action_width()],
             experiences: Vec::new(),
+            memories: agents.clone().map(blank).collect(),
             harvest: Harvest::default(),
             tape: Tape::default(),
             recorded: Vec::new(),
@@ -124,20 +135,21 @@ impl Rollout {
     fn begin(&mut self) {
         let (replicas, samples) =
             (self.replicas.len(), self.replicas.len() * self.plan.topology.run.rollout);
-        let empty = |agent: usize| {
+        let empty = |(agent, memory): (usize, &Memory)| {
             let shape = &self.plan.agents[agent].shape;
             Experience {
                 replicas,
                 features: Vec::with_capacity(samples * shape.width),
                 actions: Vec::with_capacity(samples * shape.action.width()),
-                probabilities: Vec::with_capacity(samples * shape.action.choices()),
+                probabilities: Vec::with_capacity(samples * shape.action.odds_width()),
+                memory: memory.0.clone(),
                 rewards: Vec::with_capacity(samples),
                 ages: Vec::with_capacity(samples),
                 endings: Vec::with_capacity(samples),
                 ..Experience::default()
             }
         };
-        self.experiences = self.agents.clone().map(empty).collect();
+        self.experiences = self.agents.clone().zip(&self.memories).map(empty).collect();
         self.harvest.measures = vec![Tally::default(); self.plan.spec().measures.len()];
     }
 
@@ -190,6 +202,11 @@ impl Rollout {
         self.practise(policies);
         self.count(is_last);
         self.world.restart_ended()?;
+        for (memory, experience) in
+            self.memories.iter_mut().zip(&mut self.experiences).filter(|_| is_last)
+        {
+            memory.0 = std::mem::take(&mut experience.memory);
+        }
         Ok(is_last.then(|| Played {
             experiences: std::mem::take(&mut self.experiences),
             harvest: std::mem::take(&mut self.harvest),
@@ -221,6 +238,12 @@ impl Rollout {
                     &mut experience.successors,
                 );
             }
+            let shape = &plan.agents[agent].shape;
+            let memories = experience.memory.chunks(shape.memory.max(1)).zip(&endings);
+            let kept = memories.filter(|&(_, &ending)| ending == Ending::Truncated);
+            recall(shape, kept.map(|(memory, _)| memory), &mut experience.successors);
+            let memories = experience.memory.chunks_mut(shape.memory.max(1)).zip(&frame.endings);
+            memories.filter(|own| *own.1 != Ending::Continues).for_each(|own| own.0.fill(0.0));
         });
     }
 
@@ -273,16 +296,19 @@ impl Rollout {
     /// The state between two rollouts.
     pub(crate) fn snapshot(&self) -> Result<Vec<u8>> {
         let world = self.world.snapshot()?.map(Bytes::from);
-        codec::encode(SNAPSHOT_VERSION, &Snapshot { returns: self.returns.clone(), world })
+        let (returns, memories) = (self.returns.clone(), self.memories.clone());
+        codec::encode(SNAPSHOT_VERSION, &Snapshot { returns, world, memories })
     }
 
     /// A world that cannot be snapshotted goes on from the new episodes with which it was opened.
     pub(crate) fn restore(&mut self, snapshot: &[u8]) -> Result<()> {
-        let Snapshot { returns, world: Some(world) } = codec::decode(SNAPSHOT_VERSION, snapshot)?
+        let Snapshot { returns, world: Some(world), memories } =
+            codec::decode(SNAPSHOT_VERSION, snapshot)?
         else {
             return Ok(());
         };
         self.returns = returns;
+        self.memories.iter_mut().zip(memories).for_each(|(ours, theirs)| *ours = theirs);
         self.world.restore(&world)
     }
 
@@ -293,13 +319,25 @@ impl Rollout {
         agents: Range<usize>,
         snapshot: &[u8],
     ) -> Result<()> {
-        let Snapshot { returns, world } = codec::decode(SNAPSHOT_VERSION, snapshot)?;
+        let Snapshot { returns, world, memories } = codec::decode(SNAPSHOT_VERSION, snapshot)?;
         // What the other region has earned so far goes to just one of its heirs.
         let is_heir = self.agents.contains(&agents.start);
         for (replica, theirs) in replicas.clone().zip(returns) {
             if let Some(ours) = self.returns.get_mut(replica.wrapping_sub(self.replicas.start)) {
                 *ours =
                     Running { sum: ours.sum + if is_heir { theirs.sum } else { 0.0 }, ..theirs };
+            }
+        }
+        for (agent, theirs) in
+            agents.clone().zip(memories).filter(|own| self.agents.contains(&own.0))
+        {
+            let (width, ours) = (
+                self.plan.agents[agent].shape.memory,
+                &mut self.memories[agent - self.agents.start],
+            );
+            let rows = replicas.clone().zip(theirs.0.chunks(width.max(1)));
+            for (replica, row) in rows.filter(|own| self.replicas.contains(&own.0)) {
+                ours.0[(replica - self.replicas.start) * width..][..width].copy_from_slice(row);
             }
         }
         let from = Batch { key: self.plan.key("train"), replicas, agents };

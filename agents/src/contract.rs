@@ -21,6 +21,8 @@ pub struct Shape {
     pub policy_width: usize,
     /// The features per row, all of which the critic sees.
     pub width: usize,
+    /// How many of them, at the end, hold the policy's memory from before the step.
+    pub memory: usize,
     /// What the agent can do.
     pub action: ActionSpace,
     /// Whether its views come with masks.
@@ -42,11 +44,16 @@ impl Shape {
                 .collect(),
             policy_width: senses.policy_width(),
             width: senses.width(),
+            memory: slots.memory,
             action: agent.action.clone(),
             is_masked: senses.is_masked(),
-
             horizon: spec.horizon,
         }
+    }
+
+    /// The numbers in a row of masks.
+    pub fn mask_width(&self) -> usize {
+        if self.is_masked { self.action.choices().max(1) } else { 0 }
     }
 
     /// The number of actions, for a learner that can only pick one of several.
@@ -55,7 +62,7 @@ impl Shape {
             ActionSpace::Discrete(choices) => Ok(choices),
             _ => Err(Error::setting(
                 "algorithm",
-                "needs discrete actions, and this world has others",
+                "needs one discrete action in a step, and this world has others",
             )),
         }
     }
@@ -125,7 +132,7 @@ pub struct View<'a> {
     pub rows: usize,
     /// [`Shape::width`] features to a row.
     pub features: &'a [f32],
-    /// A 0 or 1 for each choice, or nothing if the agent is not masked.
+    /// [`Shape::mask_width`] zeros and ones to a row.
     pub masks: &'a [f32],
 }
 
@@ -154,23 +161,29 @@ impl Choice<'_> {
 
     /// One of several choices. A greedy tie goes to the first.
     pub fn pick(self, row: usize, probabilities: &[f32]) -> usize {
-        let better = |best: usize, index| {
-            if probabilities[index] > probabilities[best] { index } else { best }
-        };
-        match self.stream(row) {
-            Some(mut stream) => stream.pick(probabilities),
-            None => (1..probabilities.len()).fold(0, better),
-        }
+        pick(self.stream(row).as_mut(), probabilities)
+    }
+}
+
+#[inline]
+pub(crate) fn pick(stream: Option<&mut Stream>, probabilities: &[f32]) -> usize {
+    let better =
+        |best: usize, index| if probabilities[index] > probabilities[best] { index } else { best };
+    match stream {
+        Some(stream) => stream.pick(probabilities),
+        None => (1..probabilities.len()).fold(0, better),
     }
 }
 
 /// Where a policy writes what it did, a row for each row of the [`View`].
 pub struct Decisions<'a> {
-    /// [`ActionSpace::width`] numbers to a row.
+    /// [`ActionSpace::width`] numbers to a row. The world gets them [clamped](ActionSpace::clamp).
     pub actions: &'a mut [f32],
-    /// The probability that sampling gives each of the [`ActionSpace::choices`]. Causal credit
-    /// treats each step as a randomised trial with these odds, so they must be exact.
+    /// The [odds](ActionSpace::odds_width) with which sampling draws. Causal credit treats each step as a
+    /// randomised trial with these odds, so they must be exact.
     pub probabilities: &'a mut [f32],
+    /// [`Shape::memory`] numbers to a row, which the next step's features will hold.
+    pub memory: &'a mut [f32],
 }
 
 /// One step of one agent in each replica.
@@ -220,6 +233,12 @@ pub enum Cadence {
 pub trait Algorithm: Send + Sync {
     /// When it updates.
     fn cadence(&self) -> Cadence;
+
+    /// How many numbers a policy carries from step to step. They are zero when an episode starts, and after
+    /// a step in which the agent was away.
+    fn memory(&self) -> usize {
+        0
+    }
 
     /// The learner for agents of `shape`, or the reason that it cannot serve them.
     fn method(&self, shape: &Shape) -> Result<Arc<dyn Method>>;

@@ -19,7 +19,7 @@ pub struct Experience {
     /// What it did.
     #[serde(with = "codec::buffer")]
     pub actions: Vec<f32>,
-    /// The probability that it gave each choice.
+    /// The [odds](macm_envs::ActionSpace::odds_width) with which it drew that.
     #[serde(with = "codec::buffer")]
     pub probabilities: Vec<f32>,
     /// What it earned.
@@ -36,6 +36,9 @@ pub struct Experience {
     /// The variables that it was offered to subscribe to, if any.
     #[serde(with = "codec::buffer")]
     pub overheard: Vec<f32>,
+    /// What its policy remembers in each replica after the latest step. It stays on the shard.
+    #[serde(skip)]
+    pub memory: Vec<f32>,
 }
 
 /// A critic's view of an [`Experience`], with a number per sample.
@@ -97,6 +100,7 @@ impl Experience {
             ages: join(|piece| &piece.ages),
             endings: interleave(pieces.iter().map(|piece| &piece.endings[..]).collect(), steps),
             successors,
+            memory: Vec::new(),
         }
     }
 

@@ -3,44 +3,15 @@
 //! A network is only a layout: its weights live in a slice of lanes that the caller owns. Rows are
 //! processed in blocks small enough for all their activations to stay in the first-level cache.
 
-use std::ops::Range;
-
-use macm_envs::{Key, Result};
-use nalgebra::DMatrix;
-use rand::RngExt;
-use rand_distr::StandardNormal;
+use macm_envs::Key;
 
 use crate::{
-    Tensor,
-    kernels::{self, Lane, Matrix, WIDTH, floats, floats_mut, lanes, zeros},
+    kernels::{self, Lane, Matrix, WIDTH, floats, floats_mut, lanes},
+    layout::{Place, Slot, orthogonal},
 };
 
 /// The most rows in one pass.
 pub(crate) const BLOCK: usize = 32;
-
-/// A matrix among the parameters. Its rows are padded to whole lanes with zeros, which stay zero
-/// because their gradient is.
-#[derive(Clone, Copy)]
-struct Slot {
-    start: usize,
-    rows: usize,
-    columns: usize,
-}
-
-impl Slot {
-    fn lanes(self) -> usize {
-        lanes(self.columns)
-    }
-
-    fn range(self) -> Range<usize> {
-        self.start..self.start + self.rows * self.lanes()
-    }
-
-    /// The position of an entry among the parameters' numbers.
-    fn at(self, row: usize, column: usize) -> usize {
-        (self.start + row * self.lanes()) * WIDTH + column
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Layer {
@@ -74,13 +45,9 @@ fn at_least(buffer: &mut Vec<Lane>, length: usize) -> &mut [Lane] {
 }
 
 impl Network {
-    /// Lays out a network whose parameters begin at lane `start`.
-    pub(crate) fn new(mut start: usize, inputs: usize, hidden: &[usize], outputs: usize) -> Self {
-        let mut slot = |rows, columns| {
-            let slot = Slot { start, rows, columns };
-            start = slot.range().end;
-            slot
-        };
+    /// Lays out a network whose parameters begin at lane `next`, and moves that past them.
+    pub(crate) fn new(next: &mut usize, inputs: usize, hidden: &[usize], outputs: usize) -> Self {
+        let mut slot = |rows, columns| Slot::take(next, rows, columns);
         let (mut layers, mut inputs) = (Vec::new(), inputs);
         for &outputs in hidden {
             let (weights, bias) = (slot(inputs, outputs), slot(1, outputs));
@@ -89,11 +56,6 @@ impl Network {
         }
         let (weights, bias) = (slot(outputs, inputs), slot(1, outputs));
         Self { hidden: layers, head: Layer { inputs, outputs, weights, bias } }
-    }
-
-    /// The lane after its last parameter.
-    pub(crate) fn end(&self) -> usize {
-        self.head.bias.range().end
     }
 
     pub(crate) fn inputs(&self) -> usize {
@@ -112,58 +74,25 @@ impl Network {
         })
     }
 
-    /// Orthogonal weights (Saxe and others) with gain √2, and `head_gain` for the head.
+    /// Orthogonal weights with gain √2, and `head_gain` for the head.
     pub(crate) fn initialise(&self, parameters: &mut [f32], head_gain: f32, key: Key) {
         for (index, (Layer { inputs, outputs, .. }, at)) in self.layers().enumerate() {
             let gain = if index == self.hidden.len() { head_gain } else { 2f32.sqrt() };
-            let (long, short) = (inputs.max(outputs), inputs.min(outputs));
-            let mut stream = key.at(index).stream();
-            let qr =
-                DMatrix::<f32>::from_fn(long, short, |_, _| stream.sample(StandardNormal)).qr();
-            let basis = if inputs < outputs { qr.q().transpose() } else { qr.q() };
+            let basis = orthogonal(inputs, outputs, key.at(index).stream());
             for (input, output) in (0..inputs).flat_map(|i| (0..outputs).map(move |o| (i, o))) {
                 parameters[at(input, output)] = gain * basis[(input, output)];
             }
         }
     }
 
-    /// For each tensor, its name after `prefix`, its shape, and the positions of its numbers.
-    /// Weights have a row per output, as PyTorch's do.
-    fn tensors(&self, prefix: &str) -> Vec<(String, Vec<usize>, Vec<usize>)> {
-        let mut tensors = Vec::new();
-        for (index, (Layer { inputs, outputs, bias, .. }, at)) in self.layers().enumerate() {
-            let weights = (0..inputs * outputs).map(|cell| at(cell % inputs, cell / inputs));
-            let biases = (0..outputs).map(|output| bias.at(0, output));
-            tensors.push((
-                format!("{prefix}.{index}.weight"),
-                vec![outputs, inputs],
-                weights.collect(),
-            ));
-            tensors.push((format!("{prefix}.{index}.bias"), vec![outputs], biases.collect()));
-        }
-        tensors
-    }
-
-    pub(crate) fn export(&self, prefix: &str, parameters: &[f32]) -> Vec<Tensor> {
-        let tensor = |(name, shape, positions): (_, _, Vec<usize>)| Tensor {
-            name,
-            shape,
-            values: positions.iter().map(|&at| parameters[at]).collect(),
+    pub(crate) fn places(&self, prefix: &str) -> Vec<Place> {
+        let of_layer = |(index, (Layer { inputs, outputs, bias, .. }, at))| {
+            [
+                Place::weights(format!("{prefix}.{index}.weight"), (inputs, outputs), at),
+                Place::vector(format!("{prefix}.{index}.bias"), outputs, |own| bias.at(0, own)),
+            ]
         };
-        self.tensors(prefix).into_iter().map(tensor).collect()
-    }
-
-    pub(crate) fn import(
-        &self,
-        prefix: &str,
-        tensors: &[Tensor],
-        parameters: &mut [f32],
-    ) -> Result<()> {
-        for (name, shape, positions) in self.tensors(prefix) {
-            let values = Tensor::find(tensors, &name, &shape)?;
-            positions.iter().zip(values).for_each(|(&at, &value)| parameters[at] = value);
-        }
-        Ok(())
+        self.layers().enumerate().flat_map(of_layer).collect()
     }
 
     /// Makes every output y into `factor`·y + `shift`.
@@ -212,17 +141,27 @@ impl Network {
 
     /// The weights that [`backward`](Self::backward) needs transposed: all hidden layers but the first.
     pub(crate) fn transpose(&self, parameters: &[Lane]) -> Vec<Vec<Lane>> {
-        let transposed = |layer: &Layer| {
-            let (weights, stride) =
-                (&parameters[layer.weights.range()], lanes(layer.inputs) * WIDTH);
-            let mut buffer = zeros(layer.outputs * lanes(layer.inputs));
-            for (input, row) in weights.chunks(layer.weights.lanes()).enumerate() {
-                let column = floats_mut(&mut buffer).chunks_exact_mut(stride);
-                column.zip(floats(row)).for_each(|(out, &weight)| out[input] = weight);
-            }
-            buffer
-        };
-        self.hidden[1..].iter().map(transposed).collect()
+        self.hidden[1..].iter().map(|layer| layer.weights.transposed(parameters, 0)).collect()
+    }
+
+    /// The weights of the inputs from `first` on, as [`add_input_slopes`](Self::add_input_slopes) needs them.
+    pub(crate) fn transpose_inputs(&self, parameters: &[Lane], first: usize) -> Vec<Lane> {
+        self.hidden[0].weights.transposed(parameters, first)
+    }
+
+    /// After [`backward`](Self::backward), adds the derivatives with respect to those inputs to the `rows`
+    /// of `slopes`.
+    pub(crate) fn add_input_slopes(
+        &self,
+        transposed: &[Lane],
+        workspace: &Workspace,
+        rows: usize,
+        slopes: &mut [Lane],
+    ) {
+        let Layer { outputs, bias, .. } = self.hidden[0];
+        let deltas =
+            Matrix::new(floats(&workspace.activations[0]), rows, outputs, bias.lanes() * WIDTH);
+        kernels::add_product(deltas, transposed, slopes.len() / rows, slopes);
     }
 
     /// Adds to `gradient`, once the caller has replaced the outputs of [`forward`](Self::forward)

@@ -1,6 +1,10 @@
 //! The traits between a world and the rest of the system.
 
-use std::ops::Range;
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::{Arc, LazyLock},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -154,6 +158,11 @@ pub trait World: Send {
     fn adopt(&mut self, _from: &Batch, _snapshot: &[u8]) -> Result<()> {
         Err(Error::Failure("this world's snapshots fit only the batch that took them".into()))
     }
+
+    /// How often it has mended a fault of its own since it was last asked.
+    fn take_restarts(&mut self) -> usize {
+        0
+    }
 }
 
 /// A variable, and the value of each of its columns under an [intervention](World::intervene).
@@ -169,13 +178,38 @@ pub struct Baseline {
     pub name: String,
     /// Each rule, with a description of its settings.
     pub candidates: Vec<(String, Controller)>,
+    /// The world that it plays in, if that is another version, such as one that controls itself.
+    pub world: Option<Arc<dyn Environment>>,
 }
 
 impl Baseline {
+    /// A family that plays in the team's world.
+    pub fn new(name: &str, candidates: Vec<(String, Controller)>) -> Self {
+        Self { name: name.to_owned(), candidates, world: None }
+    }
+
     /// A family of one rule, which has nothing to tune.
     pub fn single(name: &str, rule: Controller) -> Self {
-        Self { name: name.to_owned(), candidates: vec![(String::new(), rule)] }
+        Self::new(name, vec![(String::new(), rule)])
     }
+}
+
+/// What a run needs to know of a world, and a learner does not.
+#[derive(Default)]
+pub struct Background {
+    /// Defaults for the tables `run` and `eval`, and under `learner` for each algorithm by its name.
+    pub defaults: toml::Table,
+    /// Whether a step takes much longer than a message. It then has a shard on every thread, and baselines
+    /// are tuned on few episodes.
+    pub is_costly: bool,
+    /// Whether the horizon is only a limit, so that it says nothing of how long episodes are.
+    pub ends_early: bool,
+    /// The versions of the software that it runs on, which all nodes must have alike.
+    pub packages: BTreeMap<String, String>,
+    /// Lines to draw under the agents, in the units of their positions.
+    pub roads: Vec<Vec<[f32; 2]>>,
+    /// For the Python package, as JSON: how each agent's own observations become its variables.
+    pub seats: Option<String>,
 }
 
 /// A team's policy, as exact evaluation needs it.
@@ -217,6 +251,17 @@ pub trait Problem: Send + Sync {
     /// Fixed rules to compare a team with, besides random play.
     fn baselines(&self) -> Vec<Baseline> {
         Vec::new()
+    }
+
+    /// Other versions of the world, with the same [`Spec`], in which `eval` also tests a team.
+    fn scenarios(&self) -> Vec<(String, Arc<dyn Environment>)> {
+        Vec::new()
+    }
+
+    /// What only the run needs to know.
+    fn background(&self) -> &Background {
+        static PLAIN: LazyLock<Background> = LazyLock::new(Background::default);
+        &PLAIN
     }
 
     /// The expected return of `team`, where it can be computed without sampling.

@@ -8,6 +8,7 @@
 //! outside the process implements [`Environment`] and [`World`] itself. Either must pass
 //! [`conformance::check`].
 
+mod actions;
 pub mod codec;
 pub mod conformance;
 mod contract;
@@ -24,9 +25,10 @@ mod spec;
 mod team_reward;
 pub mod worlds;
 
+pub use actions::ActionSpace;
 pub use contract::{
-    Baseline, Batch, Controller, Ending, Environment, Frame, Hold, Problem, Tally, TeamPolicy,
-    World,
+    Background, Baseline, Batch, Controller, Ending, Environment, Frame, Hold, Problem, Tally,
+    TeamPolicy, World,
 };
 pub use draws::{Key, Stream};
 pub use error::{Error, Result};
@@ -34,8 +36,8 @@ pub use macm_causal::suggestion;
 pub use nodes::{Node, Take, Tape};
 pub use regions::{Border, Cut};
 pub use registry::Catalogue;
-pub use senses::{Encoder, Heard, Senses, Slots, Subscriptions};
-pub use settings::{MAX_AGENTS, MAX_HORIZON, Settings, require, team_size, within};
+pub use senses::{Encoder, Feature, Heard, Senses, Slots, Subscriptions};
+pub use settings::{Files, MAX_AGENTS, MAX_HORIZON, Settings, require, team_size, within};
 pub use simulator::{Mechanisms, Simulated, Step};
-pub use spec::{ActionSpace, AgentSpec, Domain, Reward, Sharing, Spec, Variable, VariableId};
+pub use spec::{AgentSpec, Domain, Reward, Sharing, Spec, Variable, VariableId};
 pub use team_reward::with_team_reward;

@@ -68,13 +68,16 @@ impl Encoder {
     }
 }
 
-/// How many columns of others' variables an agent can subscribe to.
+/// The features that do not come from an agent's own variables: columns of others' that it can subscribe
+/// to, and its memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Slots {
     /// For its policy and its critic.
     pub policy: usize,
     /// For its critic alone.
     pub critic: usize,
+    /// For what its policy remembers of the episode. These come last in a row of features.
+    pub memory: usize,
 }
 
 /// The column that fills each of an agent's [`Slots`], the policy's first. An empty one reads zero.
@@ -110,6 +113,17 @@ impl Heard {
     }
 }
 
+/// Where one feature of a policy comes from: (x − `centre`)·`factor` or, if there is a `level`, whether x is
+/// that. x is in this `column` of a replica's row.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Feature {
+    column: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    level: Option<usize>,
+    centre: f32,
+    factor: f32,
+}
+
 /// All that reaches one agent from the world, apart from its reward.
 #[derive(Clone, Debug)]
 pub struct Senses {
@@ -118,7 +132,8 @@ pub struct Senses {
     policy_width: usize,
     slots: Slots,
     row_width: usize,
-    choices: usize,
+    /// The mask of an absent agent.
+    idle: Vec<f32>,
     mask: Option<Range<usize>>,
     presence: Option<usize>,
 }
@@ -131,14 +146,16 @@ impl Senses {
         policy.width += slots.policy;
         let policy_width = policy.width;
         let mut encoder = policy.and(spec, agent.critic_sees.iter().copied().chain(agent.presence));
-        encoder.width += slots.critic;
+        encoder.width += slots.critic + slots.memory;
+        let mut idle = vec![0.0; agent.action.choices().max(1)];
+        agent.action.parts().for_each(|part| idle[part.start] = 1.0);
         let columns = |variable: VariableId| spec.variables[variable].columns.clone();
         Self {
             encoder,
             policy_width,
             slots,
             row_width: spec.width(),
-            choices: agent.action.choices(),
+            idle,
             mask: agent.mask.map(columns),
             presence: agent.presence.map(|presence| columns(presence).start),
         }
@@ -159,12 +176,38 @@ impl Senses {
         self.mask.is_some() || self.presence.is_some()
     }
 
-    /// Appends the features of each row of `values`.
+    /// What the policy's features are, for a program that makes them itself.
+    pub fn policy_features(&self, subscriptions: &Subscriptions) -> Vec<Feature> {
+        let mut features = vec![Feature::default(); self.width()];
+        for &(column, ref places) in &self.encoder.one_hot {
+            for (level, feature) in features[places.clone()].iter_mut().enumerate() {
+                *feature = Feature { column, level: Some(level), ..Feature::default() };
+            }
+        }
+        for &(column, place, factor) in &self.encoder.scaled {
+            features[place] = Feature { column, factor, ..Feature::default() };
+        }
+        features.truncate(self.policy_width);
+        let slots = features[self.policy_width - self.slots.policy..].iter_mut();
+        for (feature, heard) in slots.zip(subscriptions) {
+            if let &Some(Heard { column, centre, factor, .. }) = heard {
+                *feature = Feature { column, level: None, centre, factor };
+            }
+        }
+        features
+    }
+
+    /// Whether the agent is away in the replica whose variables are `row`.
+    pub fn is_absent(&self, row: &[f32]) -> bool {
+        self.presence.is_some_and(|column| row[column] == 0.0)
+    }
+
+    /// Appends the features of each row of `values`, with an empty memory.
     pub fn features(&self, values: &[f32], subscriptions: &Subscriptions, features: &mut Vec<f32>) {
         let (start, width) = (features.len(), self.width());
         self.encoder.encode(values, self.row_width, features);
         let places = (self.policy_width - self.slots.policy..self.policy_width)
-            .chain(width - self.slots.critic..width);
+            .chain(width - self.slots.memory - self.slots.critic..width - self.slots.memory);
         for (heard, place) in subscriptions.iter().zip(places) {
             let Some(heard) = heard else { continue };
             let rows =
@@ -174,18 +217,19 @@ impl Senses {
     }
 
     /// Appends a mask for each row of `values`, if the agent [is masked](Self::is_masked).
-    /// An absent agent is left only its first choice, so its policy learns nothing from that step.
+    /// An absent agent is left only its first choice, so its policy learns nothing from that step. With
+    /// continuous actions, the mask is one number that says whether it is present.
     pub fn masks(&self, values: &[f32], masks: &mut Vec<f32>) {
         if !self.is_masked() {
             return;
         }
         for row in values.chunks_exact(self.row_width) {
-            if self.presence.is_some_and(|column| row[column] == 0.0) {
-                masks.extend((0..self.choices).map(|choice| f32::from(choice == 0)));
+            if self.is_absent(row) {
+                masks.extend_from_slice(&self.idle);
             } else if let Some(columns) = &self.mask {
                 masks.extend_from_slice(&row[columns.clone()]);
             } else {
-                masks.resize(masks.len() + self.choices, 1.0);
+                masks.resize(masks.len() + self.idle.len(), 1.0);
             }
         }
     }

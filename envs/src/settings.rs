@@ -1,6 +1,10 @@
 //! The table of settings from which a world or a learner is built.
 
-use std::{fmt::Debug, ops::RangeInclusive};
+use std::{
+    fmt::Debug,
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+};
 
 use macm_causal::suggestion;
 use serde::{Serialize, de::DeserializeOwned};
@@ -13,8 +17,21 @@ pub const MAX_AGENTS: usize = 250_000;
 /// The longest episode of a built-in world.
 pub const MAX_HORIZON: usize = 1_000_000;
 
-/// From a key and the path that it holds, gets the name to use in messages and the text.
-type FileReader<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(String, String)>;
+/// A plug-in's way to the files that its settings name. See [`Settings`] for each method.
+pub trait Files {
+    /// For [`Settings::file`], with the `path` that `key` holds.
+    fn read(&mut self, key: &str, path: &str) -> Result<(String, String)>;
+
+    /// For [`Settings::locate`].
+    fn locate(&mut self, _key: &str, path: &str) -> Result<PathBuf> {
+        Ok(path.into())
+    }
+
+    /// For [`Settings::keep_file`].
+    fn keep(&mut self, _key: &str, _path: &Path, _name: &str) -> Result<()> {
+        Ok(())
+    }
+}
 
 /// The settings of one plug-in. Reading them fills in the defaults.
 pub struct Settings<'a> {
@@ -24,11 +41,14 @@ pub struct Settings<'a> {
     /// The values that those keys came to have.
     recorded: toml::Table,
     key: Key,
-    files: Option<FileReader<'a>>,
+    files: Option<&'a mut dyn Files>,
     spec: Option<&'a Spec>,
 }
 
 impl<'a> Settings<'a> {
+    /// The folder of a run directory that holds the files which a world has [kept](Self::keep_file).
+    pub const KEPT: &'static str = "inputs/env";
+
     /// Settings for a run with `seed`.
     pub fn new(table: toml::Table, seed: u64) -> Self {
         let (taken, recorded, key) =
@@ -36,8 +56,8 @@ impl<'a> Settings<'a> {
         Self { table, taken, recorded, key, files: None, spec: None }
     }
 
-    /// Lets the plug-in read files through `files`, which gets the key and the path that it holds.
-    pub fn with_files(self, files: FileReader<'a>) -> Self {
+    /// Lets the plug-in read files through `files`.
+    pub fn with_files(self, files: &'a mut dyn Files) -> Self {
         Self { files: Some(files), ..self }
     }
 
@@ -85,13 +105,27 @@ impl<'a> Settings<'a> {
     }
 
     /// The file that `key` names, as its name for messages and its text.
-    /// A plug-in reads files only this way, so that a run can keep copies of them.
+    /// The run keeps a copy of it.
     pub fn file(&mut self, key: &str) -> Result<(String, String)> {
-        match (self.table.get(key).and_then(toml::Value::as_str), &mut self.files) {
-            (Some(path), Some(files)) => files(key, path),
-            (Some(_), None) => Err(Error::setting(key, "no files can be read here")),
-            (None, _) => Err(Error::setting(key, "must be the path of a file")),
+        match self.table.get(key).and_then(toml::Value::as_str).map(str::to_owned) {
+            Some(path) => self.files(key)?.read(key, &path),
+            None => Err(Error::setting(key, "must be the path of a file")),
         }
+    }
+
+    /// Where a `path` that `key` holds is on this machine, for a world that lets another program read it.
+    pub fn locate(&mut self, key: &str, path: &str) -> Result<PathBuf> {
+        self.files(key)?.locate(key, path)
+    }
+
+    /// Has the file at `path` copied to `name` in the folder [`KEPT`](Self::KEPT), and sent to the workers.
+    /// The settings that are [stored](Self::keep) must name the copy.
+    pub fn keep_file(&mut self, key: &str, path: &Path, name: &str) -> Result<()> {
+        self.files(key)?.keep(key, path, name)
+    }
+
+    fn files(&mut self, key: &str) -> Result<&mut &'a mut dyn Files> {
+        self.files.as_mut().ok_or_else(|| Error::setting(key, "no files can be read here"))
     }
 
     /// The table, with every default filled in if it has been [read](Self::read).

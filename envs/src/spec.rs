@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Error, Key, Result, Stream};
+use crate::{ActionSpace, Ending, Error, Key, Result};
 
 /// The position of a variable in [`Spec::variables`].
 pub type VariableId = usize;
@@ -75,64 +75,6 @@ pub struct Variable {
     pub columns: Range<usize>,
 }
 
-/// What an agent can do in one step. Actions are stored as real numbers.
-#[derive(Clone, Debug, PartialEq)]
-pub enum ActionSpace {
-    /// One of so many choices, as its index.
-    Discrete(usize),
-    /// A point of a box, with the lower and upper bound of each coordinate.
-    Continuous(Vec<(f32, f32)>),
-    /// A set of items, as one 0 or 1 per item.
-    Subset {
-        /// How many items there are.
-        items: usize,
-        /// The size of the largest set allowed.
-        at_most: usize,
-    },
-}
-
-impl ActionSpace {
-    /// How many numbers make one action.
-    pub fn width(&self) -> usize {
-        match self {
-            Self::Discrete(_) => 1,
-            Self::Continuous(bounds) => bounds.len(),
-            Self::Subset { items, .. } => *items,
-        }
-    }
-
-    /// How many choices or items a mask covers.
-    pub fn choices(&self) -> usize {
-        match self {
-            Self::Discrete(count) | Self::Subset { items: count, .. } => *count,
-            Self::Continuous(_) => 0,
-        }
-    }
-
-    /// Draws an action at random. An empty `mask` allows everything.
-    pub fn sample(&self, mask: &[f32], stream: &mut Stream, action: &mut [f32]) {
-        let allowed = || (0..self.choices()).filter(|&index| mask.get(index) != Some(&0.0));
-        match self {
-            Self::Discrete(_) => {
-                action[0] = allowed().nth(stream.below(allowed().count())).unwrap_or(0) as f32;
-            }
-            Self::Continuous(bounds) => {
-                for (value, (low, high)) in action.iter_mut().zip(bounds) {
-                    *value = low + (high - low) * stream.uniform();
-                }
-            }
-            Self::Subset { at_most, .. } => {
-                action.fill(0.0);
-                for _ in 0..stream.below(at_most + 1) {
-                    if let Some(item) = allowed().nth(stream.below(allowed().count())) {
-                        action[item] = 1.0;
-                    }
-                }
-            }
-        }
-    }
-}
-
 /// One agent's place in the world.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AgentSpec {
@@ -185,13 +127,16 @@ pub struct Spec {
     pub discount: Option<f64>,
     /// The names of the world's own measures. `score` runs from 0 at random play to 1 at the optimum.
     pub measures: Vec<String>,
+    /// How many of the measures, at the end, are costs of the world's parts, such as its roads. Only tests
+    /// read those, to tell where a baseline did better.
+    pub parts: usize,
 }
 
 impl Spec {
     /// A world with no agents or variables yet.
     pub fn new(reward: Reward, horizon: usize, at_horizon: Ending) -> Self {
         let (agents, variables, measures) = Default::default();
-        Self { agents, variables, reward, horizon, at_horizon, discount: None, measures }
+        Self { agents, variables, reward, horizon, at_horizon, discount: None, measures, parts: 0 }
     }
 
     /// Adds an agent that sees nothing yet, and returns its index.
@@ -240,6 +185,11 @@ impl Spec {
         let variable = self.add_variable(Some(agent), quantity, sharing, domain);
         self.agents[agent].observes.push(variable);
         variable
+    }
+
+    /// The names of the measures that are not costs of [parts](Self::parts).
+    pub fn main_measures(&self) -> &[String] {
+        &self.measures[..self.measures.len() - self.parts]
     }
 
     /// The variable called `name`.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Baseline, Batch, Environment, Frame, Hold, Problem, Result, Reward, Spec, TeamPolicy,
-    VariableId, World,
+    Background, Baseline, Batch, Environment, Frame, Hold, Problem, Result, Reward, Spec,
+    TeamPolicy, VariableId, World,
 };
 
 /// The same world, in which every agent receives the sum of all rewards. It cannot be cut, because
@@ -40,6 +40,14 @@ impl Problem for Summed {
 
     fn baselines(&self) -> Vec<Baseline> {
         self.inner.problem().baselines()
+    }
+
+    fn scenarios(&self) -> Vec<(String, Arc<dyn Environment>)> {
+        self.inner.problem().scenarios()
+    }
+
+    fn background(&self) -> &Background {
+        self.inner.problem().background()
     }
 
     fn exact_return(&self, team: &dyn TeamPolicy) -> Option<f64> {
@@ -121,6 +129,10 @@ impl World for SummedWorld {
     fn restore(&mut self, snapshot: &[u8]) -> Result<()> {
         let outcome = self.inner.restore(snapshot);
         self.refresh(outcome)
+    }
+
+    fn take_restarts(&mut self) -> usize {
+        self.inner.take_restarts()
     }
 
     fn adopt(&mut self, from: &Batch, snapshot: &[u8]) -> Result<()> {

@@ -167,6 +167,16 @@ impl Cone {
                     name(cell)
                 ));
             }
+            if let Node::Action(agent) = cell.0
+                && is_free
+                && step > 1
+                && plan.agents[agent].shape.memory > 0
+            {
+                return Err(format!(
+                    "the answer may depend on what {} remembers, which the model does not follow",
+                    spec.agents[agent].name
+                ));
+            }
             let mut moved = ancestors[&event].iter().filter(|cause| reached.contains(&cause.0));
             if let Some(((_, cause), _)) = moved.clone().find(|cause| !cause.1) {
                 return Err(format!(

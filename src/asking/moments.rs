@@ -44,6 +44,8 @@ struct Played {
     take: Take,
     keys: Vec<Key>,
     snapshot: Option<Vec<u8>>,
+    /// What each agent remembered before it.
+    minds: Vec<Experience>,
 }
 
 pub(super) struct Stage<'a> {
@@ -76,18 +78,23 @@ impl Stage<'_> {
     }
 
     /// Plays one step, in which the actions of `arm` are forced.
-    fn step(&self, world: &mut dyn World, keys: &[Key], arm: Option<&Arm>) -> Result<Take> {
+    fn step(
+        &self,
+        world: &mut dyn World,
+        keys: &[Key],
+        minds: &mut [Experience],
+        arm: Option<&Arm>,
+    ) -> Result<Take> {
         let (spec, before) = (self.spec(), world.frame().values.clone());
-        let mut experiences =
-            vec![Experience { replicas: keys.len(), ..Experience::default() }; spec.agents.len()];
         let mut actions = vec![0.0; keys.len() * spec.action_width()];
         self.team.decide_all(
             0..spec.agents.len(),
             &before,
             self.sampling(keys),
-            &mut experiences,
+            minds,
             &mut actions,
         );
+        minds.iter_mut().for_each(Experience::forget_decisions);
         for (node, numbers) in
             arm.into_iter().flatten().filter(|own| matches!(own.0, Node::Action(_)))
         {
@@ -121,13 +128,17 @@ impl Stage<'_> {
             })
         };
         hold(world, true)?;
-        let mut last = Take::default();
+        let (mut last, mut minds) = (Take::default(), window[0].minds.clone());
         for (step, played) in window.iter().enumerate() {
             if step == self.question.duration {
                 hold(world, false)?;
             }
-            last =
-                self.step(world, &played.keys, (step < self.question.duration).then_some(arm))?;
+            last = self.step(
+                world,
+                &played.keys,
+                &mut minds,
+                (step < self.question.duration).then_some(arm),
+            )?;
         }
         Ok(last)
     }
@@ -164,13 +175,16 @@ impl Stage<'_> {
                         let choice = self
                             .sampling(keys)
                             .map_or(Choice::Greedy, |keys| Choice::Sampled { keys, agent });
-                        let mut decided = Experience { replicas, ..Experience::default() };
+                        let mut decided = window[at].minds[agent].clone();
                         self.team.decide(agent, &now.before, choice, &mut decided);
-                        let rows = decided.actions.chunks(node.columns(spec).len());
+                        let (space, rows) = (
+                            &spec.agents[agent].action,
+                            decided.actions.chunks(node.columns(spec).len()),
+                        );
                         numbers
                             .iter_mut()
                             .zip(rows)
-                            .for_each(|(number, row)| *number = row[column]);
+                            .for_each(|(number, row)| *number = space.clamp(column, row[column]));
                     }
                     (None, _) => {
                         let mechanism = &self.mechanisms[&cell][resample];
@@ -252,11 +266,16 @@ impl Stage<'_> {
         let mut sums =
             vec![Sums { imagined: vec![0.0; self.resamples], ..Sums::default() }; replicas.len()];
         let (mut window, mut alive) = (VecDeque::new(), vec![true; replicas.len()]);
+        let mut minds = vec![
+            Experience { replicas: replicas.len(), ..Experience::default() };
+            self.spec().agents.len()
+        ];
         for age in 0..starts[starts.len() - 1] + steps {
             let snapshot =
                 if spare.is_some() && starts.contains(&age) { world.snapshot()? } else { None };
             let keys = self.trial.keys(replicas.clone(), age);
-            window.push_back(Played { take: self.step(&mut *world, &keys, None)?, keys, snapshot });
+            let (before, take) = (minds.clone(), self.step(&mut *world, &keys, &mut minds, None)?);
+            window.push_back(Played { take, keys, snapshot, minds: before });
             if window.len() == steps {
                 if starts.contains(&(age + 1 - steps)) {
                     self.weigh(&window, &mut spare, &alive, key.at(age), &mut sums)?;
@@ -267,6 +286,9 @@ impl Stage<'_> {
                 .iter_mut()
                 .zip(&world.frame().endings)
                 .for_each(|(own, &ending)| *own &= ending == Ending::Continues);
+            if !alive.contains(&true) {
+                break;
+            }
             world.restart_ended()?;
         }
         Ok(sums)

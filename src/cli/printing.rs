@@ -15,8 +15,15 @@ pub(super) fn table(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
+fn tables(test: &Evaluation) -> String {
+    let setbacks = figures::setbacks(test).map(|rows| table(&rows) + "\n");
+    format!("{}\n{}", table(&figures::comparison(test)), setbacks.unwrap_or_default())
+}
+
 pub(super) fn test(test: &Evaluation) -> String {
-    format!("{}\n{}", table(&figures::comparison(test)), figures::test_method(test))
+    let others =
+        test.scenarios.iter().map(|own| format!("With {}:\n{}", own.name, tables(&own.test)));
+    format!("{}{}{}", tables(test), others.collect::<String>(), figures::test_method(test))
 }
 
 pub(super) fn run(summary: &Summary) -> String {

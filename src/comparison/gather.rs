@@ -18,7 +18,7 @@ use crate::{
     sweep::{Entry, MANIFEST, Manifest},
     topology::{
         keys::{essence, is_within},
-        read_input, read_topology,
+        read_topology, read_whole,
     },
 };
 
@@ -75,6 +75,20 @@ fn result(path: &Path) -> std::result::Result<Run, String> {
     read().map_err(|error: Error| error.to_string())
 }
 
+/// Of the files in the run `directory` that are at or under `inputs`.
+fn digest(directory: &Path, inputs: &[&str]) -> Result<String> {
+    let mut hash = Sha256::new();
+    let entries =
+        inputs.iter().flat_map(|input| WalkDir::new(directory.join(input)).sort_by_file_name());
+    for entry in entries {
+        let entry = entry.map_err(|cause| Error::Input(cause.to_string()))?;
+        if entry.file_type().is_file() {
+            hash.update(read_whole(entry.path()).map_err(Error::Input)?);
+        }
+    }
+    Ok(format!("{:.8x}", hash.finalize()))
+}
+
 fn inspect(path: PathBuf, entry: Option<&Entry>) -> Result<Found> {
     let mut keys = essence(&read_topology(&path.join(TOPOLOGY))?);
     let seed = keys.shift_remove("run.seed").and_then(|seed| seed.try_into().ok());
@@ -83,13 +97,13 @@ fn inspect(path: PathBuf, entry: Option<&Entry>) -> Result<Found> {
     })?;
     let [mut task, mut learner] = [(); 2].map(|()| Settings::new());
     for (key, value) in keys {
+        let paths = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        let inputs: Vec<&str> = paths
+            .iter()
+            .filter_map(|own| own.as_str().filter(|own| own.starts_with("inputs/")))
+            .collect();
         let text = match value.as_str() {
-            Some(input) if input.starts_with("inputs/") => {
-                format!(
-                    "{:.8x}",
-                    Sha256::digest(read_input(&path.join(input)).map_err(Error::Input)?)
-                )
-            }
+            _ if !inputs.is_empty() => digest(&path, &inputs)?,
             Some(text) => text.to_owned(),
             None => value.to_string().replace(", ", " "),
         };

@@ -5,9 +5,10 @@ mod episodes;
 
 use std::path::Path;
 
-pub use baselines::Comparison;
+pub use baselines::{Comparison, Setback};
 pub(crate) use episodes::Episodes;
 pub use episodes::Outcome;
+use indexmap::IndexMap;
 use macm_agents::{Choice, Experience};
 use macm_envs::{Result, TeamPolicy};
 use serde::{Deserialize, Serialize};
@@ -61,8 +62,23 @@ pub struct Evaluation {
     /// The world's own measures.
     #[serde(flatten, deserialize_with = "store::columns")]
     pub measures: Columns,
+    /// A 95% confidence interval for each.
+    #[serde(default)]
+    pub measure_intervals: IndexMap<String, [f64; 2]>,
     /// The baselines, best first.
     pub baselines: Vec<Comparison>,
+    /// The same test in the world's other versions, which only [`evaluate`] plays.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scenarios: Vec<Scenario>,
+}
+
+/// A team's test in another version of its world.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Scenario {
+    /// What is different.
+    pub name: String,
+    /// How it went.
+    pub test: Evaluation,
 }
 
 /// Tests `team` in the world as it was in the last of so many `iterations`.
@@ -89,23 +105,32 @@ impl TeamPolicy for Team<'_> {
 impl Evaluation {
     /// The full test of a team that has `played` its test episodes.
     pub(crate) fn of(team: Team<'_>, played: &Episodes) -> Result<Self> {
+        Self::of_trial(
+            team,
+            Trial::new(team.plan, "test", team.plan.topology.run.iterations()),
+            played,
+        )
+    }
+
+    fn of_trial(team: Team<'_>, trial: Trial<'_>, played: &Episodes) -> Result<Self> {
         let (plan, eval) = (team.plan, &team.plan.topology.eval);
-        // The exact return is that of the world without interventions.
-        let is_untouched = plan.topology.changes.held(plan.topology.run.planned_steps()).is_empty();
-        let Outcome { mean_return, interval, measures } = played.outcome(plan.spec());
+        // The exact return is that of the world without interventions, and of policies without memory.
+        let is_plain = plan.topology.changes.held(plan.topology.run.planned_steps()).is_empty()
+            && !plan.remembers();
+        let Outcome { mean_return, interval, measures, measure_intervals } =
+            played.outcome(plan.spec());
         Ok(Self {
             actions: eval.actions,
             episodes: eval.episodes,
             mean_return,
             interval,
-            exact_return: plan
-                .topology
-                .environment
-                .problem()
-                .exact_return(&team)
-                .filter(|_| is_untouched),
+            exact_return: is_plain
+                .then(|| trial.environment.problem().exact_return(&team))
+                .flatten(),
             measures,
-            baselines: if eval.baselines { baselines::compare(plan, played)? } else { Vec::new() },
+            measure_intervals,
+            baselines: if eval.baselines { baselines::compare(trial, played)? } else { Vec::new() },
+            scenarios: Vec::new(),
         })
     }
 }
@@ -125,5 +150,16 @@ pub fn evaluate(
     let policies = store::read_policies(directory, &plan)?;
     let team =
         Team { plan: &plan, policies: &policies, ears: &store::read_ears(directory, &plan)? };
-    pool.install(|| Evaluation::of(team, &test_team(team, plan.topology.run.iterations())?))
+    let trial = Trial::new(&plan, "test", plan.topology.run.iterations());
+    let test = |trial: Trial<'_>| {
+        let played = Episodes::play(trial, Player::Team(team), plan.topology.eval.episodes)?;
+        Evaluation::of_trial(team, trial, &played)
+    };
+    pool.install(|| {
+        let mut evaluation = test(trial)?;
+        for (name, world) in trial.environment.problem().scenarios() {
+            evaluation.scenarios.push(Scenario { name, test: test(trial.within(&*world))? });
+        }
+        Ok(evaluation)
+    })
 }

@@ -63,7 +63,11 @@ pub(super) fn slots(topology: &Topology, team: &Team) -> Slots {
     let most =
         topology.access.iter().max().filter(|_| team.algorithm.cadence() == Cadence::EveryRollout);
     let count = |purpose: Access| if most >= Some(&purpose) { topology.sharing.slots } else { 0 };
-    Slots { policy: count(Access::Policies), critic: count(Access::Critics) }
+    Slots {
+        policy: count(Access::Policies),
+        critic: count(Access::Critics),
+        memory: team.algorithm.memory(),
+    }
 }
 
 impl Plan {

@@ -79,7 +79,7 @@ impl Plan {
             splitting.is_some(),
         );
         let journal_rows = knowing::journal_rows(&topology, &atlas);
-        let listens = agents.iter().any(|agent| agent.slots != Slots::default());
+        let listens = agents.iter().any(|agent| agent.slots.policy + agent.slots.critic > 0);
         let plan = Self {
             topology,
             agents,
@@ -110,6 +110,11 @@ impl Plan {
 
     pub(crate) fn method(&self, agent: usize) -> &dyn Method {
         &*self.owners[self.agents[agent].owner].method
+    }
+
+    /// Whether any policy carries a memory from step to step.
+    pub(crate) fn remembers(&self) -> bool {
+        self.agents.iter().any(|agent| agent.slots.memory > 0)
     }
 
     /// Refuses `run.regions` or `run.shards` if the world or a learner cannot be divided so.

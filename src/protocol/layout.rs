@@ -86,7 +86,9 @@ fn division(plan: &Plan, hosts: &[Member]) -> Result<(Cut, Vec<Range<usize>>)> {
     let count = run.shards.unwrap_or(match in_step.next() {
         None if !is_cut_by_host => {
             let least = hosts.len().div_ceil(cut.regions.len());
-            (run.replicas / REPLICAS_PER_SHARD).clamp(least, threads).min(run.replicas)
+            let least_replicas =
+                if problem.background().is_costly { 1 } else { REPLICAS_PER_SHARD };
+            (run.replicas / least_replicas).clamp(least, threads).min(run.replicas)
         }
         _ => 1,
     });

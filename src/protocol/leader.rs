@@ -88,6 +88,8 @@ pub(crate) enum News {
     Began(Arc<Layout>),
     /// The run goes back to its snapshot. The kind is `panic`, `node` or `link`.
     Fault { kind: &'static str, cause: String },
+    /// A world has restarted so many of its hosts, and the run goes on.
+    Restarted(usize),
     /// There is no worker left.
     Idle,
 }
@@ -305,6 +307,7 @@ impl Leader {
                     }
                 }
             }
+            Message::Restarted(count) => self.outputs.push(Output::News(News::Restarted(count))),
             Message::Finished(trained) => self.end(Ok(Some(*trained))),
             other => self.end(super::unexpected(&other)),
         }

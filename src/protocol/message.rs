@@ -112,6 +112,8 @@ pub(crate) enum Message {
     Practised(Parameters),
     /// Shard to coordinator.
     Collected { shard: usize, harvest: Harvest },
+    /// Shard to leader: its world has mended so many faults by itself.
+    Restarted(usize),
     /// Agent to merger.
     Signals { agent: usize, signals: Box<Signals> },
     /// Merger to merger: those of its agents that the other's are tested against.
@@ -190,6 +192,7 @@ impl Message {
             Self::Experience { .. } => "Experience",
             Self::Practised(_) => "Practised",
             Self::Collected { .. } => "Collected",
+            Self::Restarted(_) => "Restarted",
             Self::Signals { .. } => "Signals",
             Self::Advantages(_) => "Advantages",
             Self::Poll { .. } => "Poll",

@@ -81,7 +81,7 @@ impl Scoreboard {
         if plan.searches && (edge_changes > 0 || self.edge_f1.is_none() || held != before) {
             self.score_graph(plan, &held);
         }
-        let names = &plan.spec().measures;
+        let names = plan.spec().main_measures();
         let mut total =
             Harvest { measures: vec![Tally::default(); names.len()], ..Harvest::default() };
         for harvest in harvests {
@@ -95,7 +95,8 @@ impl Scoreboard {
         let mut add = |name: &str, value: Option<f64>| {
             columns.insert(name.to_owned(), value.unwrap_or(f64::NAN))
         };
-        add("return", self.last_return.or(total.unfinished.mean()));
+        let so_far = total.unfinished.mean().filter(|_| !plan.topology.background().ends_early);
+        add("return", self.last_return.or(so_far));
         for (name, tally) in names.iter().zip(total.measures) {
             add(name, tally.mean());
         }

@@ -121,6 +121,9 @@ impl Shard {
             let delivery = Box::new(Delivery { experience, record, trial });
             (Address::Agent(agent), Message::Experience { batch, delivery })
         }));
+        if let restarts @ 1.. = self.rollout.world.take_restarts() {
+            outbox.push((Address::Leader, Message::Restarted(restarts)));
+        }
         outbox.push((Address::Coordinator, Message::Collected { shard: self.number, harvest }));
     }
 }

@@ -7,6 +7,7 @@ use macm_envs::{Result, Spec};
 use serde_json::{Value, json};
 
 use super::render;
+use crate::plan::Plan;
 
 /// The side of the picture.
 const SIZE: f32 = 600.0;
@@ -16,6 +17,8 @@ const MAX_ON_CIRCLE: usize = 64;
 const MAX_ARROWS: usize = 5000;
 /// The most cells along a side of the matrix.
 const MAX_CELLS: usize = 128;
+/// The least width of the roads that are shown around the agents, in metres.
+const ROADS_AROUND: f32 = 400.0;
 
 type Point = [f32; 2];
 
@@ -71,7 +74,7 @@ fn node(name: &str, [x, y]: Point, label: Value) -> Value {
     json!({ "name": name, "x": rounded(x), "y": rounded(y), "label": label })
 }
 
-fn map(spec: &Spec, graph: &[Vec<Influence>], positions: &[Point]) -> Value {
+fn map(spec: &Spec, graph: &[Vec<Influence>], positions: &[Point], roads: &[Vec<Point>]) -> Value {
     let least = |axis: usize, sign: f32| {
         positions.iter().map(|point| sign * point[axis]).fold(f32::MAX, f32::min)
     };
@@ -82,11 +85,18 @@ fn map(spec: &Spec, graph: &[Vec<Influence>], positions: &[Point]) -> Value {
     let distance = |a: &Point, b: &Point| (a[0] - b[0]).hypot(a[1] - b[1]);
     let distances = positions.iter().flat_map(|a| positions.iter().map(move |b| distance(a, b)));
     let spacing = distances.filter(|&distance| distance > 0.0).reduce(f32::min).unwrap_or(1.0);
-    let scale = SIZE / (span[0].max(span[1]) + spacing);
+    // Some of the roads around the agents are shown too.
+    let around =
+        if roads.is_empty() { spacing } else { (0.4 * span[0].max(span[1])).max(ROADS_AROUND) };
+    let scale = SIZE / (span[0].max(span[1]) + around);
+    let margins = [SIZE / scale - span[0], around];
+    let margins = if roads.is_empty() { [around; 2] } else { margins };
     let place =
-        |point: &Point| [0, 1].map(|axis| (point[axis] - low[axis] + spacing / 2.0) * scale);
-    let (centres, radius): (Vec<Point>, _) =
-        (positions.iter().map(place).collect(), (0.16 * spacing * scale).clamp(2.0, 46.0));
+        |point: &Point| [0, 1].map(|axis| (point[axis] - low[axis] + margins[axis] / 2.0) * scale);
+    let (centres, radius): (Vec<Point>, _) = (
+        positions.iter().map(place).collect(),
+        (0.16 * spacing * scale).clamp(if roads.is_empty() { 2.0 } else { 6.0 }, 46.0),
+    );
     // A name fits in a large node, and otherwise shows when the pointer rests on it.
     let label =
         json!((radius > 18.0).then(
@@ -98,8 +108,18 @@ fn map(spec: &Spec, graph: &[Vec<Influence>], positions: &[Point]) -> Value {
         .zip(&centres)
         .map(|(agent, &centre)| node(&agent.name, centre, label.clone()));
     let (height, arrows) =
-        (rounded((span[1] + spacing) * scale), arrows(spec, graph, &centres, radius, 0.0));
-    json!({ "height": height, "radius": rounded(radius), "nodes": nodes.collect::<Vec<_>>(), "arrows": arrows })
+        (rounded((span[1] + around) * scale), arrows(spec, graph, &centres, radius, 0.0));
+    let is_seen = |road: &&Vec<Point>| {
+        road.iter().any(|point| place(point).iter().all(|own| (-SIZE..2.0 * SIZE).contains(own)))
+    };
+    let line = |road: &Vec<Point>| {
+        let points: Vec<String> =
+            road.iter().map(place).map(|[x, y]| format!("{} {}", rounded(x), rounded(y))).collect();
+        format!("M{}", points.join("L"))
+    };
+    let (nodes, roads): (Vec<_>, String) =
+        (nodes.collect(), roads.iter().filter(is_seen).map(line).collect());
+    json!({ "height": height, "radius": rounded(radius), "nodes": nodes, "arrows": arrows, "roads": roads })
 }
 
 fn circle(spec: &Spec, graph: &[Vec<Influence>]) -> Value {
@@ -144,11 +164,14 @@ fn matrix(spec: &Spec, graph: &[Vec<Influence>]) -> Value {
 }
 
 /// An edge reads as the first of the `captions`, an agent, the second, and another agent.
-pub(super) fn svg(spec: &Spec, graph: &[Vec<Influence>], captions: [&str; 2]) -> Result<String> {
+pub(super) fn svg(plan: &Plan, graph: &[Vec<Influence>], captions: [&str; 2]) -> Result<String> {
+    let (spec, roads) = (plan.spec(), &plan.topology.background().roads);
     let positions: Option<Vec<Point>> = spec.agents.iter().map(|agent| agent.position).collect();
     let is_sparse = graph.iter().map(Vec::len).sum::<usize>() <= MAX_ARROWS;
     let mut picture = match positions {
-        Some(positions) if is_sparse && graph.len() <= MAX_ON_MAP => map(spec, graph, &positions),
+        Some(positions) if is_sparse && graph.len() <= MAX_ON_MAP => {
+            map(spec, graph, &positions, roads)
+        }
         _ if is_sparse && graph.len() <= MAX_ON_CIRCLE => circle(spec, graph),
         _ => matrix(spec, graph),
     };

@@ -163,7 +163,7 @@ pub(crate) fn write(
         draw(Plot { name: "model-history".into(), title: "Edges of the model".into(), lines })
     });
     let drawing = (plan.searches || summary.edges > 0)
-        .then(|| drawing::svg(plan.spec(), graph, ["the action of", "moves the reward of"]))
+        .then(|| drawing::svg(plan, graph, ["the action of", "moves the reward of"]))
         .transpose()?;
     if let Some(drawing) = &drawing {
         directory.write("plots/influence.svg", drawing)?;
@@ -172,6 +172,7 @@ pub(crate) fn write(
         "summary": summary,
         "headline": figures::headline(summary),
         "comparison": figures::comparison(&summary.test),
+        "setbacks": figures::setbacks(&summary.test),
         "method": figures::test_method(&summary.test),
         "curves": curves,
         "others": others,

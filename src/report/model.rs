@@ -30,7 +30,7 @@ pub(super) fn sections(
     plan: &Plan,
     knowledge: &Knowledge,
 ) -> Result<Value> {
-    let (file, spec, mut sections) = (ModelFile::new(plan, knowledge), plan.spec(), json!({}));
+    let (file, mut sections) = (ModelFile::new(plan, knowledge), json!({}));
     let keep =
         |name: &str, svg: String| directory.write(&format!("plots/{name}.svg"), &svg).map(|()| svg);
     if plan.journal_rows > 0 {
@@ -47,7 +47,7 @@ pub(super) fn sections(
         let requests =
             file.requests.iter().take(LISTED_ROWS).map(|own| [&own.agent, &own.variable]);
         let between = (crossing > 0.0)
-            .then(|| drawing::svg(spec, &graph, ["a variable of", "causes one of"]));
+            .then(|| drawing::svg(plan, &graph, ["a variable of", "causes one of"]));
         sections["model"] = json!({
             "edges": count(edges.len(), "edge"),
             "crossing": indicatif::HumanCount(crossing as u64).to_string(),
@@ -70,7 +70,7 @@ pub(super) fn sections(
         let hearer =
             if is_acted_on { "is heard by the policy of" } else { "is heard by the critic of" };
         let drawing =
-            (!quantities.is_empty()).then(|| drawing::svg(spec, &graph, ["a variable of", hearer]));
+            (!quantities.is_empty()).then(|| drawing::svg(plan, &graph, ["a variable of", hearer]));
         sections["listening"] = json!({
             "hearer": if is_acted_on { "policy" } else { "critic" },
             "drawing": drawing.map(|svg| keep("listening", svg?)).transpose()?,

@@ -7,6 +7,7 @@ mod policies;
 mod status;
 mod summary;
 mod table;
+mod team;
 
 use std::{
     fs::{self, File, TryLockError},
@@ -20,6 +21,7 @@ pub(crate) use files::{Folder, cannot_write, read_json};
 use macm_envs::{Error, Result};
 pub(crate) use model::{MODEL, ModelFile, Reach, heard, policy_links, reach, read_ears};
 pub(crate) use policies::{read_policies, write_policies};
+use serde_json::json;
 pub(crate) use status::{NodeStatus, State, Status};
 pub use summary::Summary;
 pub(crate) use summary::columns;
@@ -66,6 +68,13 @@ impl RunDirectory {
         // Another run may have chosen it too, and been quicker.
         vacant(&path)?;
         topology.inputs.iter().try_for_each(|(name, text)| directory.keep(name, text))?;
+        let packages = &topology.background().packages;
+        if !packages.is_empty() {
+            directory.keep_json(
+                "packages.json",
+                &json!({ "format_version": FORMAT_VERSION, "packages": packages }),
+            )?;
+        }
         directory.keep(TOPOLOGY, &topology.resolved)?;
         Ok(directory)
     }

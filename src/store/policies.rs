@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::{
     FORMAT_VERSION, RunDirectory, cannot_write,
     model::{SUBSCRIPTIONS, Subscriptions},
+    team::{self, TEAM},
 };
 use crate::{acting::Policies, plan::Plan};
 
@@ -31,6 +32,7 @@ pub(crate) fn write_policies(
     if plan.listens {
         directory.keep_json(SUBSCRIPTIONS, &Subscriptions::of(plan, ears))?;
     }
+    directory.keep(TEAM, team::describe(plan, ears).to_string())?;
     let mut hash = Sha256::new();
     for (part, owners) in plan.owners.chunks(OWNERS_PER_FILE).enumerate() {
         let mut tensors = Vec::new();

@@ -37,7 +37,7 @@ pub struct Summary {
     pub actions: Actions,
     /// A hash of all learned parameters.
     pub fingerprint: String,
-    /// How often the run went back to a snapshot after a fault.
+    /// How often the run went back to a snapshot after a fault, or restarted a Python host.
     pub recoveries: usize,
     /// How often it was started again from its directory.
     #[serde(default)]

@@ -139,7 +139,7 @@ fn record_cluster(run: &Subject, status: &Status) {
         status.recoveries() as u64,
     );
     run.counter("macm_resumes_total", "Starts from a checkpoint.", status.resumes as u64);
-    for kind in ["panic", "node", "link"] {
+    for kind in ["panic", "node", "link", "host"] {
         let count = status.faults.get(kind).copied().unwrap_or(0);
         run.with(&[("kind", kind)]).counter(
             "macm_faults_total",

@@ -6,8 +6,8 @@ use toml::{Table, Value};
 pub(crate) type Keys = IndexMap<String, Value>;
 
 /// The keys that change how a run is carried out, but not what it learns.
-pub(crate) const LAYOUT_KEYS: [&str; 4] =
-    ["run.shards", "run.regions", "run.snapshot_seconds", "placement"];
+pub(crate) const LAYOUT_KEYS: [&str; 6] =
+    ["run.shards", "run.regions", "run.snapshot_seconds", "placement", "env.python", "env.timeout"];
 
 /// Whether `key` is `outer`, or lies inside it.
 pub(crate) fn is_within(key: &str, outer: &str) -> bool {

@@ -1,26 +1,28 @@
 //! A checked experiment, as a topology file describes it.
 
 pub(crate) mod changes;
+mod inputs;
 pub(crate) mod keys;
 mod reader;
 mod sections;
 mod sharing;
 mod source;
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use indexmap::IndexMap;
+pub(crate) use inputs::Inputs;
 use macm_agents::{
     Algorithm,
     credit::{self, Rule},
     model::Access,
 };
-use macm_envs::{Environment, Error, Result, Spec};
+use macm_envs::{Background, Environment, Error, Result, Spec};
 pub(crate) use sections::{EvalConfig, MAX_SHARDS, Ownership, RunConfig, SECTIONS};
 use serde::{Deserialize, Serialize};
 pub(crate) use sharing::{Links, Subscribing};
 pub(crate) use source::{
-    Override, Source, decode, read_bytes, read_input, read_text, read_topology,
+    Override, Source, decode, read_bytes, read_text, read_topology, read_whole,
 };
 use toml::Table;
 
@@ -64,8 +66,7 @@ pub struct Topology {
     pub(crate) placement: IndexMap<String, Vec<String>>,
     /// The file with every default filled in, and with paths that point at `inputs`.
     pub(crate) resolved: String,
-    /// The files that it names, by their paths in a run directory.
-    pub(crate) inputs: Vec<(String, String)>,
+    pub(crate) inputs: Inputs,
     /// What the registry that read it has, which every worker must have too.
     pub(crate) plugins: Plugins,
 }
@@ -74,7 +75,8 @@ pub struct Topology {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Bundle {
     resolved: String,
-    inputs: Vec<(String, String)>,
+    inputs: Inputs,
+    packages: BTreeMap<String, String>,
 }
 
 impl Topology {
@@ -84,15 +86,30 @@ impl Topology {
     }
 
     pub(crate) fn bundle(&self) -> Bundle {
-        Bundle { resolved: self.resolved.clone(), inputs: self.inputs.clone() }
+        Bundle {
+            resolved: self.resolved.clone(),
+            inputs: self.inputs.clone(),
+            packages: self.background().packages.clone(),
+        }
     }
 
-    /// Builds it from `bundle` alone, without reading any file.
+    /// Builds it from `bundle` alone, unless this node's world runs on other packages.
     pub(crate) fn unbundle(
-        Bundle { resolved, inputs }: Bundle,
+        Bundle { resolved, inputs, packages }: Bundle,
         registry: &Registry,
     ) -> Result<Self> {
-        Self::build(Source::parse(TOPOLOGY.as_ref(), resolved, Some(inputs))?, registry)
+        let topology =
+            Self::build(Source::parse(TOPOLOGY.as_ref(), resolved, Some(inputs))?, registry)?;
+        // A package that only one of them imports is none that the world needs.
+        let own = &topology.background().packages;
+        let difference = |(name, theirs): (&String, &String)| {
+            let ours = own.get(name).filter(|&ours| ours != theirs)?;
+            Some(format!("{name} {ours}, and the coordinator {theirs}"))
+        };
+        match packages.iter().filter_map(difference).collect::<Vec<_>>().join("; ") {
+            differences if differences.is_empty() => Ok(topology),
+            differences => Err(Error::Input(format!("the worker has {differences}"))),
+        }
     }
 
     pub(crate) fn build((source, table): (Source, Table), registry: &Registry) -> Result<Self> {
@@ -108,6 +125,10 @@ impl Topology {
     /// Adds the file and the line to an error about a setting.
     pub(crate) fn locate(&self, error: Error) -> Error {
         self.source.locate(error)
+    }
+
+    pub(crate) fn background(&self) -> &Background {
+        self.environment.problem().background()
     }
 
     pub(crate) fn spec(&self) -> &Spec {

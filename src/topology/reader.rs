@@ -17,6 +17,7 @@ use wildmatch::WildMatch;
 use super::{
     EvalConfig, Ownership, RunConfig, Source, Team, Topology,
     changes::{ChangeConfig, Changes},
+    inputs::{Inputs, Keeper},
     is_plain_name,
     sections::{Document, ModelConfig, VERSION},
     sharing::SharingConfig,
@@ -25,6 +26,7 @@ use crate::Registry;
 
 /// The name of the agents that are in no group.
 const REST: &str = "team";
+const DEFAULT_ALGORITHM: &str = "ppo";
 
 pub(super) struct Reader<'a> {
     source: Arc<Source>,
@@ -32,7 +34,7 @@ pub(super) struct Reader<'a> {
     seed: u64,
     /// Present once it has been read.
     world: Option<Arc<dyn Environment>>,
-    inputs: Vec<(String, String)>,
+    inputs: Inputs,
 }
 
 impl<'a> Reader<'a> {
@@ -47,23 +49,24 @@ impl<'a> Reader<'a> {
         table: &mut Table,
         build: impl FnOnce(&mut Settings<'_>) -> Result<T>,
     ) -> Result<T> {
-        let mut copies = Table::new();
-        let mut files = |inner: &str, path: &str| {
-            let read = self.source.input(&format!("{key}.{inner}"), path);
-            let (path, text) = read.map_err(|cause| Error::setting(inner, cause))?;
-            let extension = path.extension().unwrap_or_default().to_string_lossy();
-            let copy = format!("inputs/{key}.{inner}.{extension}");
-            copies.insert(inner.to_owned(), copy.clone().into());
-            self.inputs.push((copy, text.clone()));
-            Ok((path.display().to_string(), text))
-        };
+        let mut files =
+            Keeper { source: &self.source, key, inputs: &mut self.inputs, copies: Table::new() };
         let mut settings = Settings::new(std::mem::take(table), self.seed)
             .with_files(&mut files)
             .with_spec(self.world.as_deref().map(Environment::spec));
         let built = build(&mut settings).map_err(|error| error.under(key))?;
         *table = settings.resolved();
-        table.extend(copies);
+        table.extend(files.copies);
         Ok(built)
+    }
+
+    /// Adds what the world suggests for the table at `path` to `table`.
+    fn suggest(&self, path: &[&str], table: &mut Table) {
+        let all = self.world.as_ref().map(|world| &world.problem().background().defaults);
+        let own = path.iter().fold(all, |table, &key| table?.get(key)?.as_table());
+        for (key, value) in own.into_iter().flatten() {
+            table.entry(key).or_insert_with(|| value.clone());
+        }
     }
 
     fn section<T: DeserializeOwned + Serialize>(
@@ -116,9 +119,14 @@ impl<'a> Reader<'a> {
         table: &mut Table,
     ) -> Result<Team> {
         let learners = &self.registry.learners;
+        let stated = table
+            .get("algorithm")
+            .and_then(toml::Value::as_str)
+            .unwrap_or(DEFAULT_ALGORITHM)
+            .to_owned();
+        self.suggest(&["learner", &stated], table);
         self.table(&key.clone(), table, |settings| {
-            let algorithm_name: String =
-                settings.take("algorithm")?.unwrap_or_else(|| "ppo".into());
+            let algorithm_name: String = settings.take("algorithm")?.unwrap_or(stated);
             let (rule, ownership) = (settings.take("credit")?, settings.take("parameters")?);
             let algorithm = learners.build("algorithm", &algorithm_name, settings)?;
             let takes_credit = algorithm.cadence() == Cadence::EveryRollout;
@@ -177,14 +185,17 @@ impl<'a> Reader<'a> {
         let mut document: Document = Settings::new(table, 0).read()?;
         document.version = Some(VERSION);
 
-        let run = self.section("run", &mut document.run, |run: &mut RunConfig| run.check())?;
-        self.seed = run.seed;
+        self.seed =
+            self.section("run", &mut document.run.clone(), |_: &mut RunConfig| Ok(()))?.seed;
         let merger =
             self.section("merger", &mut document.merger, |merger: &mut credit::Config| {
                 merger.check()
             })?;
         let (world_name, environment) = self.world(&mut document.env)?;
         self.world = Some(environment.clone());
+        self.suggest(&["run"], &mut document.run);
+        self.suggest(&["eval"], &mut document.eval);
+        let run = self.section("run", &mut document.run, |run: &mut RunConfig| run.check())?;
         let agents = environment.spec().agents.len();
         let eval =
             self.section("eval", &mut document.eval, |eval: &mut EvalConfig| eval.resolve(agents))?;

@@ -2,16 +2,18 @@
 
 use std::{
     borrow::Cow,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
+    fs::{self, File},
+    io::{self, Read},
+    path::{Component, Path, PathBuf},
+    sync::OnceLock,
 };
 
 use flate2::read::MultiGzDecoder;
 use macm_envs::{Error, Result};
+use tempfile::TempDir;
 use toml::{Table, Value, de::DeTable};
 
-use super::keys::is_within;
+use super::{Inputs, keys::is_within};
 
 const MAX_TOPOLOGY_BYTES: u64 = 16 << 20;
 const MAX_INPUT_BYTES: u64 = 256 << 20;
@@ -29,11 +31,19 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
 
 /// A file whose name ends in `.gz` is unpacked.
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> std::result::Result<Vec<u8>, String> {
+    read_file(path, limit, path.extension().is_some_and(|own| own == "gz"))
+}
+
+/// A file that a topology names, as it is.
+pub(crate) fn read_whole(path: &Path) -> std::result::Result<Vec<u8>, String> {
+    read_file(path, MAX_INPUT_BYTES, false)
+}
+
+fn read_file(path: &Path, limit: u64, is_packed: bool) -> std::result::Result<Vec<u8>, String> {
     let unreadable = |cause| format!("cannot read {}: {cause}", path.display());
     let file = File::open(path).map_err(unreadable)?;
     let size = file.metadata().map_err(unreadable)?.len();
     let mut bytes = Vec::with_capacity(if size > limit { 0 } else { size as usize });
-    let is_packed = path.extension().is_some_and(|own| own == "gz");
     let source: Box<dyn Read> =
         if is_packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     if size > limit
@@ -98,7 +108,9 @@ pub(crate) struct Source {
     text: String,
     overrides: Vec<Override>,
     /// The files that it names, if they came with it and are not to be read from disk.
-    enclosed: Option<Vec<(String, String)>>,
+    enclosed: Option<Inputs>,
+    /// Holds those once another program has to read them.
+    unpacked: OnceLock<TempDir>,
 }
 
 impl Source {
@@ -112,9 +124,15 @@ impl Source {
     pub(super) fn parse(
         path: &Path,
         text: String,
-        enclosed: Option<Vec<(String, String)>>,
+        enclosed: Option<Inputs>,
     ) -> Result<(Self, Table)> {
-        let source = Self { path: path.to_owned(), text, overrides: Vec::new(), enclosed };
+        let source = Self {
+            path: path.to_owned(),
+            text,
+            overrides: Vec::new(),
+            enclosed,
+            unpacked: OnceLock::new(),
+        };
         let table = source.text.parse::<Table>().map_err(|error| {
             let place = source.place(error.span().map(|span| span.start));
             Error::Input(format!("{place}: {}", error.message()))
@@ -162,10 +180,35 @@ impl Source {
         if let Some(files) = &self.enclosed {
             let file = files.iter().find(|(name, _)| name == path);
             let missing = || format!("{path} did not come with the topology");
-            return file.map(|(_, text)| (path.into(), text.clone())).ok_or_else(missing);
+            return file
+                .map(|(_, bytes)| (path.into(), decode(bytes).into_owned()))
+                .ok_or_else(missing);
         }
-        let path = self.override_of(key).map_or(self.folder(), |own| &own.base).join(path);
+        let path = self.base(key).join(path);
         read_input(&path).map(|text| (path, text))
+    }
+
+    fn base(&self, key: &str) -> &Path {
+        self.override_of(key).map_or(self.folder(), |own| &own.base)
+    }
+
+    /// The absolute form of `path`, which `key` holds.
+    pub(super) fn on_disk(&self, key: &str, path: &str) -> io::Result<PathBuf> {
+        let Some(files) = &self.enclosed else {
+            return std::path::absolute(self.base(key).join(path));
+        };
+        if self.unpacked.get().is_none() {
+            let folder = TempDir::with_prefix("macm-")?;
+            let is_inside =
+                |name: &Path| name.components().all(|part| matches!(part, Component::Normal(_)));
+            for (name, bytes) in files.iter().filter(|own| is_inside(own.0.as_ref())) {
+                let path = folder.path().join(name);
+                path.parent().map_or(Ok(()), fs::create_dir_all)?;
+                fs::write(path, bytes)?;
+            }
+            let _ = self.unpacked.set(folder);
+        }
+        std::path::absolute(self.unpacked.get().map_or(Path::new(""), TempDir::path).join(path))
     }
 
     /// Where `key` stands in the text.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use bytes::Bytes;
 use indicatif::HumanCount;
 use macm_envs::{Error, Result};
 
@@ -12,7 +13,7 @@ use crate::{
     store::{self, RunDirectory, STATUS, SUMMARY, Status, TOPOLOGY},
     topology::{
         keys::{essence, first_change},
-        read_input, read_topology,
+        read_topology, read_whole,
     },
 };
 
@@ -32,7 +33,7 @@ fn difference(path: &Path, topology: &Topology) -> Result<Option<String>> {
     let (stored, given) =
         (essence(&read_topology(&path.join(TOPOLOGY))?), essence(&topology.resolved));
     let is_changed =
-        |(name, text): &&(String, String)| read_input(&path.join(name)).as_ref() != Ok(text);
+        |(name, bytes): &&(String, Bytes)| read_whole(&path.join(name)).as_deref() != Ok(bytes);
     let input = || topology.inputs.iter().find(is_changed).map(|(name, _)| name.as_str());
     Ok(first_change(&stored, &given)
         .or(first_change(&given, &stored))

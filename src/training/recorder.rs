@@ -136,6 +136,9 @@ impl<'a> Recorder<'a> {
                 self.progress.say(&format!("{cause}; going back to step {steps}"));
                 self.write_status()?;
             }
+            Bulletin::News(News::Restarted(count)) => {
+                *self.status().faults.entry("host".into()).or_default() += count;
+            }
             Bulletin::News(News::Idle) => {
                 self.progress.say("waiting for a worker");
                 self.enter(State::Waiting, None)?;
@@ -208,7 +211,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn test(&mut self, env_steps: usize, seconds: f64, outcome: Outcome) -> Result<()> {
-        let Outcome { mean_return, interval: [low, high], measures } = outcome;
+        let Outcome { mean_return, interval: [low, high], measures, .. } = outcome;
         let returns = [("return", mean_return), ("return_low", low), ("return_high", high)];
         let columns: Columns = returns
             .map(|(name, value)| (name.to_owned(), value))

@@ -3,7 +3,7 @@
 //! No variable's values are among the signals, but they do reveal the actions and, unless the
 //! context is withheld, much of what the agent saw. This is data minimisation, not privacy.
 
-use macm_envs::{Key, codec};
+use macm_envs::{ActionSpace, Key, codec};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -96,31 +96,35 @@ impl Trial {
 
 /// Makes the signals of an agent of some shape.
 #[derive(Clone, Copy, Debug)]
-pub struct Probing {
-    choices: usize,
+pub struct Probing<'a> {
+    action: &'a ActionSpace,
+    residuals: usize,
     width: usize,
     policy_width: usize,
     contexts: usize,
 }
 
-impl Probing {
+impl<'a> Probing<'a> {
     /// Probing for `shape`, which may or may not share its context.
-    pub fn new(shape: &Shape, shares_context: bool) -> Self {
-        // Only a choice among several actions has residuals.
-        let choices = shape.discrete_choices().unwrap_or(0);
-        let room = (MAX_PROBES / choices.saturating_sub(1).max(1)).saturating_sub(1);
-        let Shape { width, policy_width, .. } = *shape;
+    pub fn new(shape: &'a Shape, shares_context: bool) -> Self {
+        let Shape { width, policy_width, ref action, .. } = *shape;
+        let residuals = match action {
+            ActionSpace::Continuous(bounds) => bounds.len(),
+            // The residuals of one choice sum to zero, so the first is left out.
+            _ => action.parts().map(|part| part.len() - 1).sum(),
+        };
+        let room = (MAX_PROBES / residuals.max(1)).saturating_sub(1);
         Self {
-            choices,
+            action,
+            residuals,
             width,
             policy_width,
             contexts: if shares_context { policy_width.min(room) } else { 0 },
         }
     }
 
-    /// The residuals sum to zero, so the first choice's is left out.
     pub(super) fn residuals(self) -> usize {
-        self.choices.saturating_sub(1)
+        self.residuals
     }
 
     /// The number of probes.
@@ -159,11 +163,23 @@ impl Probing {
         let lanes = lanes(experience.samples());
         let mut probes = zeros(self.count() * lanes);
         let (plain, products) = probes.split_at_mut(self.residuals() * lanes);
-        for (choice, row) in (1..).zip(plain.chunks_mut(lanes)) {
-            let samples =
-                experience.actions.iter().zip(experience.probabilities.chunks(self.choices));
-            for (residual, (&action, odds)) in floats_mut(row).iter_mut().zip(samples) {
-                *residual = f32::from(action == choice as f32) - odds[choice];
+        let samples = || {
+            let odds = experience.probabilities.chunks(self.action.odds_width());
+            experience.actions.chunks(self.action.width()).zip(odds)
+        };
+        let mut rows = plain.chunks_mut(lanes).map(floats_mut);
+        for (place, part) in self.action.parts().enumerate() {
+            for (choice, row) in (1..part.len()).zip(&mut rows) {
+                for (residual, (action, odds)) in row.iter_mut().zip(samples()) {
+                    *residual =
+                        f32::from(action[place] == choice as f32) - odds[part.start + choice];
+                }
+            }
+        }
+        // Whether a continuous action fell above its mean is the toss of a fair coin.
+        for (place, row) in rows.enumerate() {
+            for (residual, (action, means)) in row.iter_mut().zip(samples()) {
+                *residual = f32::from(action[place] > means[place]) - 0.5;
             }
         }
         let contexts = self.contexts(experience);

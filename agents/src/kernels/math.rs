@@ -18,7 +18,7 @@ fn polynomial<S: Simd, const N: usize>(simd: S, x: f32x16<S>, coefficients: [f32
 
 /// A minimax rational fit on [−7, 7], which stays inside (−1, 1).
 #[inline(always)]
-pub(super) fn tanh<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
+pub(crate) fn tanh<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
     let x = x.max(-7.0).min(7.0);
     let above = polynomial(simd, x * x, [3.993_674e-6, 2.292_660_8e-3, 0.123_216_9, 1.0]);
     let below = polynomial(simd, x * x, [1.439_351_6e-4, 2.114_981_5e-2, 0.456_543_5, 1.0]);

@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, f32x16, prelude::*};
-pub(crate) use math::{exp, log_softmax};
+pub(crate) use math::{exp, log_softmax, tanh};
 pub(crate) use product::{
     Matrix, add_product, add_rows, back_through_tanh, dot, head, tanh_layer, total,
 };

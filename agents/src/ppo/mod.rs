@@ -1,112 +1,30 @@
 //! Proximal policy optimisation (Schulman and others), with separate policy and critic networks.
+//!
+//! A policy with memory passes its features through a GRU, and its network sees both them and the result.
+//! The critic sees the memory among its features, and does not train it.
 
+mod config;
+mod distribution;
 mod exploration;
 mod loss;
+mod minibatch;
 mod trainer;
 
 use std::{cell::RefCell, sync::Arc};
 
-use fearless_simd::dispatch;
-use macm_envs::{Key, Result, Settings, require, within};
+pub(crate) use config::build;
+use macm_envs::{Key, Result};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
+use self::{config::Config, distribution::Distribution};
 use crate::{
-    Algorithm, Cadence, Choice, Decisions, Method, Parameters, Shape, Tensor, Trainer, View,
-    kernels::{Lane, Matrix, WIDTH, floats, level, log_softmax},
+    Choice, Decisions, Method, Parameters, Shape, Tensor, Trainer, View,
+    gru::{Gru, Step},
+    kernels::{Lane, Matrix, WIDTH, floats},
+    layout::Place,
     network::{BLOCK, Network, Workspace},
-    returns::default_gamma,
+    normaliser::Normaliser,
 };
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Config {
-    /// The widths of the hidden layers of both networks.
-    hidden: Vec<usize>,
-    learning_rate: f32,
-    /// Whether the learning rate falls linearly to zero over the run.
-    anneal_learning_rate: bool,
-    epochs: usize,
-    minibatches: usize,
-
-    /// This, `barrier` and `backward_sweep` are filled in from the kind of problem if left out.
-    gamma: Option<f32>,
-    lambda: f32,
-    /// How far the probability ratio may move from 1 before it stops paying.
-    clip: f32,
-    /// The same for the value, in the critic's units.
-    value_clip: Option<f32>,
-    value_weight: f32,
-    /// So many first updates train only the critic, which until then misses delayed effects.
-    critic_warmup: usize,
-    /// Whether the critic predicts in standard deviations of its targets.
-    normalise_values: bool,
-    /// The weight of the entropy bonus at the start, which moves linearly to `final_entropy`.
-    entropy: f32,
-    final_entropy: f32,
-    /// The weight of the log barrier at the start, which falls linearly to zero.
-    barrier: Option<f32>,
-    /// The share of the run in which an episode's steps are learned from the last to the first.
-    backward_sweep: Option<f32>,
-    max_gradient_norm: f32,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            hidden: vec![32],
-            learning_rate: 1e-2,
-            anneal_learning_rate: true,
-            epochs: 4,
-            minibatches: 4,
-            gamma: None,
-            lambda: 0.5,
-            clip: 0.4,
-            value_clip: None,
-            value_weight: 0.5,
-            critic_warmup: 2,
-            normalise_values: true,
-            entropy: 0.01,
-            final_entropy: 0.0,
-            barrier: None,
-            backward_sweep: None,
-            max_gradient_norm: 0.5,
-        }
-    }
-}
-
-pub(crate) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Algorithm>> {
-    let (mut config, spec): (Config, _) = (settings.read()?, settings.spec()?);
-    let (barrier, backward_sweep) = exploration::defaults(spec);
-    within("gamma", *config.gamma.get_or_insert(default_gamma(spec)), 0.0..=1.0)?;
-    within("barrier", *config.barrier.get_or_insert(barrier), 0.0..=100.0)?;
-    within("backward_sweep", *config.backward_sweep.get_or_insert(backward_sweep), 0.0..=1.0)?;
-    settings.keep(&config)?;
-    require((1..=16).contains(&config.hidden.len()), "hidden", "must list from 1 to 16 layers")?;
-    config.hidden.iter().try_for_each(|&width| within("hidden", width, 1..=4096))?;
-    within("learning_rate", config.learning_rate, 0.0..=1.0)?;
-    within("epochs", config.epochs, 1..=1000)?;
-    within("minibatches", config.minibatches, 1..=100_000)?;
-
-    within("lambda", config.lambda, 0.0..=1.0)?;
-    within("clip", config.clip, 1e-3..=100.0)?;
-    within("value_clip", config.value_clip.unwrap_or(1.0), 1e-3..=1e9)?;
-    within("value_weight", config.value_weight, 0.0..=1000.0)?;
-    within("entropy", config.entropy, 0.0..=100.0)?;
-    within("final_entropy", config.final_entropy, 0.0..=100.0)?;
-    within("max_gradient_norm", config.max_gradient_norm, 1e-6..=1e9)?;
-    Ok(Arc::new(config))
-}
-
-impl Algorithm for Config {
-    fn cadence(&self) -> Cadence {
-        Cadence::EveryRollout
-    }
-
-    fn method(&self, shape: &Shape) -> Result<Arc<dyn Method>> {
-        Ok(Arc::new(Ppo::new(self.clone(), shape.clone())?))
-    }
-}
 
 // The parameters start with the scale of the critic's outputs, and the networks follow.
 const VALUE_MEAN: usize = 0;
@@ -118,20 +36,27 @@ const ROWS_PER_TASK: usize = 512;
 struct Ppo {
     config: Config,
     shape: Shape,
-    choices: usize,
+    distribution: Distribution,
     policy: Network,
+    gru: Option<Gru>,
+    /// The lane at which the critic's parameters start, and the one after all.
+    critic_start: usize,
+    end: usize,
     critic: Network,
+    normaliser: Option<Normaliser>,
 }
 
 /// Buffers that are reused by all agents on a thread, which keeps them in its cache.
 #[derive(Default)]
 struct Scratch {
     workspace: Workspace,
-    /// A lane per choice.
+    /// For 16 rows, a lane per number of each.
     masks: Vec<Lane>,
-    probabilities: Vec<Lane>,
-    /// The samples of one block of a minibatch.
+    actions: Vec<Lane>,
+    odds: Vec<Lane>,
+    /// The rows of one block.
     samples: Vec<f32>,
+    steps: Vec<Step>,
 }
 
 thread_local! {
@@ -148,40 +73,73 @@ fn gather_columns(rows: &[f32], stride: usize, columns: &mut [Lane]) {
 
 impl Ppo {
     fn new(config: Config, shape: Shape) -> Result<Self> {
-        let choices = shape.discrete_choices()?;
-        let policy = Network::new(1, shape.policy_width, &config.hidden, choices);
-        let critic = Network::new(policy.end(), shape.width, &config.hidden, 1);
-        Ok(Self { config, shape, choices, policy, critic })
-    }
-
-    fn mask_width(&self) -> usize {
-        if self.shape.is_masked { self.choices } else { 0 }
+        let (next, Shape { policy_width, width, memory, .. }) = (&mut 1, shape.clone());
+        let distribution = Distribution::of(&shape.action)?;
+        let policy =
+            Network::new(next, policy_width + memory, &config.hidden, shape.action.odds_width());
+        let (gru, critic_start) =
+            ((memory > 0).then(|| Gru::new(next, policy_width, memory)), *next);
+        let critic = Network::new(next, width, &config.hidden, 1);
+        let normaliser =
+            config.normalise_observations.then(|| Normaliser::new(next, width - memory));
+        Ok(Self {
+            config,
+            shape,
+            distribution,
+            policy,
+            gru,
+            critic_start,
+            end: *next,
+            critic,
+            normaliser,
+        })
     }
 
     fn with_scratch<T>(&self, work: impl FnOnce(&mut Scratch) -> T) -> T {
         SCRATCH.with_borrow_mut(|scratch| {
-            scratch.masks.resize(self.mask_width(), Lane::default());
-            scratch.probabilities.resize(self.choices, Lane::default());
+            scratch.masks.resize(self.shape.mask_width(), Lane::default());
+            scratch.actions.resize(self.shape.action.width(), Lane::default());
+            scratch.odds.resize(self.shape.action.odds_width(), Lane::default());
+            scratch.steps.resize_with(scratch.steps.len().max(1), Step::default);
             work(scratch)
         })
     }
 
-    /// The inputs of `network` for the block that starts at row `first` of `rows`.
+    /// The `rows` of `features` from `first` on as the networks take them, in `buffer` if they are changed.
     fn block<'a>(
         &self,
-        network: &Network,
+        parameters: &Parameters,
         features: &'a [f32],
-        first: usize,
-        rows: usize,
-    ) -> Matrix<'a> {
+        (first, rows): (usize, usize),
+        buffer: &'a mut Vec<f32>,
+    ) -> &'a [f32] {
         let width = self.shape.width;
-        Matrix::new(&features[first * width..], BLOCK.min(rows - first), network.inputs(), width)
+        let features = &features[first * width..][..rows * width];
+        let Some(normaliser) = &self.normaliser else { return features };
+        features.clone_into(buffer);
+        buffer.chunks_mut(width.max(1)).for_each(|row| normaliser.apply(parameters.values(), row));
+        buffer
+    }
+
+    /// The policy's features and its memory in a `row`.
+    fn split<'a>(&self, row: &'a [f32]) -> (&'a [f32], &'a [f32]) {
+        let Shape { policy_width, width, memory, .. } = self.shape;
+        (&row[..policy_width], &row[width - memory..width])
+    }
+
+    fn places(&self) -> impl Iterator<Item = Place> {
+        let scale = vec![Place::vector("critic.scale".into(), 2, |at| at)];
+        [self.policy.places("policy"), self.critic.places("critic"), scale]
+            .into_iter()
+            .chain(self.gru.iter().map(|gru| gru.places("memory")))
+            .chain(self.normaliser.iter().map(|normaliser| normaliser.places("features")))
+            .flatten()
     }
 }
 
 impl Method for Ppo {
     fn parameter_count(&self) -> usize {
-        self.critic.end() * WIDTH
+        self.end * WIDTH
     }
 
     fn initial(&self, key: Key) -> Parameters {
@@ -193,24 +151,38 @@ impl Method for Ppo {
         // normalisation it has to reach large values, and takes the usual gain.
         let gain = if self.config.normalise_values { 0.01 } else { 1.0 };
         self.critic.initialise(values, gain, key.purpose("critic"));
+        self.gru.iter().for_each(|gru| gru.initialise(values, key.purpose("memory")));
+        self.normaliser.iter().for_each(|normaliser| normaliser.initialise(values));
         parameters
     }
 
     fn act(&self, parameters: &Parameters, view: View<'_>, choice: Choice<'_>, out: Decisions<'_>) {
-        let choices = self.choices;
-        self.with_scratch(|Scratch { workspace, masks, probabilities, .. }| {
+        let Shape { policy_width, width, memory, ref action, .. } = self.shape;
+        let (action_width, odds_width) = (action.width(), action.odds_width());
+        self.with_scratch(|Scratch { workspace, masks, odds, samples, steps, .. }| {
             for block in (0..view.rows).step_by(BLOCK) {
-                let inputs = self.block(&self.policy, view.features, block, view.rows);
-                let logits = self.policy.forward(parameters.lanes(), inputs, workspace);
-                for (first, logits) in (block..).step_by(WIDTH).zip(logits.chunks_mut(choices)) {
-                    gather_columns(&view.masks[first * masks.len()..], choices, masks);
-                    dispatch!(level(), simd => log_softmax(simd, logits, masks, probabilities));
-                    let rows = out.probabilities[first * choices..].chunks_exact_mut(choices);
-                    for (place, row) in rows.take(WIDTH).enumerate() {
-                        row.iter_mut()
-                            .zip(&*probabilities)
-                            .for_each(|(p, lane)| *p = lane.0[place]);
-                        out.actions[first + place] = choice.pick(first + place, row) as f32;
+                let rows = BLOCK.min(view.rows - block);
+                let features = self.block(parameters, view.features, (block, rows), samples);
+                let mut inputs = Matrix::new(features, rows, policy_width, width);
+                if let Some(gru) = &self.gru {
+                    let pairs = features.chunks_exact(width).map(|row| self.split(row));
+                    gru.forward(parameters.lanes(), pairs, &mut steps[0]);
+                    let kept = out.memory[block * memory..].chunks_exact_mut(memory);
+                    kept.zip(gru.after(&steps[0]))
+                        .for_each(|(kept, new)| kept.copy_from_slice(new));
+                    inputs = gru.joined(&steps[0]);
+                }
+                let outputs = self.policy.forward(parameters.lanes(), inputs, workspace);
+                for (first, outputs) in (block..).step_by(WIDTH).zip(outputs.chunks_mut(odds_width))
+                {
+                    gather_columns(&view.masks[first * masks.len()..], masks.len().max(1), masks);
+                    self.distribution.odds(outputs, masks, odds);
+                    let rows = out.probabilities[first * odds_width..].chunks_exact_mut(odds_width);
+                    let actions =
+                        out.actions[first * action_width..].chunks_exact_mut(action_width);
+                    for (place, (row, action)) in rows.zip(actions).take(WIDTH).enumerate() {
+                        row.iter_mut().zip(&*odds).for_each(|(own, lane)| *own = lane.0[place]);
+                        self.distribution.draw(row, choice.stream(first + place), action);
                     }
                 }
             }
@@ -222,10 +194,11 @@ impl Method for Ppo {
         let mut values = vec![0.0; rows];
         let blocks = values.par_chunks_mut(BLOCK).enumerate().with_min_len(ROWS_PER_TASK / BLOCK);
         blocks.for_each(|(block, values)| {
-            let inputs = self.block(&self.critic, features, block * BLOCK, rows);
-            self.with_scratch(|scratch| {
-                let outputs =
-                    self.critic.forward(parameters.lanes(), inputs, &mut scratch.workspace);
+            self.with_scratch(|Scratch { workspace, samples, .. }| {
+                let (rows, width) = (values.len(), self.shape.width);
+                let features = self.block(parameters, features, (block * BLOCK, rows), samples);
+                let inputs = Matrix::new(features, rows, width, width);
+                let outputs = self.critic.forward(parameters.lanes(), inputs, workspace);
                 values
                     .iter_mut()
                     .zip(floats(outputs))
@@ -244,19 +217,12 @@ impl Method for Ppo {
     }
 
     fn export(&self, parameters: &Parameters) -> Vec<Tensor> {
-        let values = parameters.values();
-        let scale =
-            Tensor { name: "critic.scale".into(), shape: vec![2], values: values[..2].to_vec() };
-        [self.policy.export("policy", values), self.critic.export("critic", values), vec![scale]]
-            .concat()
+        self.places().map(|place| place.export(parameters.values())).collect()
     }
 
     fn import(&self, tensors: &[Tensor]) -> Result<Parameters> {
         let mut parameters = Parameters::zeros(self.parameter_count());
-        let values = parameters.values_mut();
-        self.policy.import("policy", tensors, values)?;
-        self.critic.import("critic", tensors, values)?;
-        values[..2].copy_from_slice(Tensor::find(tensors, "critic.scale", &[2])?);
+        self.places().try_for_each(|place| place.import(tensors, parameters.values_mut()))?;
         Ok(parameters)
     }
 }

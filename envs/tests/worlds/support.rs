@@ -2,11 +2,19 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use macm_envs::{Batch, Environment, Key, Result, Settings, World, worlds};
+use macm_envs::{Batch, Environment, Files, Key, Result, Settings, World, worlds};
+
+struct OneText<'a>(&'a str);
+
+impl Files for OneText<'_> {
+    fn read(&mut self, _: &str, path: &str) -> Result<(String, String)> {
+        Ok((path.to_owned(), self.0.to_owned()))
+    }
+}
 
 /// Builds a world. Its `path` setting, if any, stands for a file that holds `file`.
 pub fn build(name: &str, settings: &str, file: &str) -> Result<Arc<dyn Environment>> {
-    let mut files = |_: &str, path: &str| Ok((path.to_owned(), file.to_owned()));
+    let mut files = OneText(file);
     let table = settings.replace("; ", "\n").parse().unwrap();
     worlds::catalogue().build("name", name, &mut Settings::new(table, 0).with_files(&mut files))
 }

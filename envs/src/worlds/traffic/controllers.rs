@@ -32,7 +32,7 @@ pub(super) fn fixed_time(grid: &Grid, config: &Config) -> Baseline {
             }
         }
     }
-    Baseline { name: "fixed-time".into(), candidates }
+    Baseline::new("fixed-time", candidates)
 }
 
 /// Each signal serves the phase whose approaches hold the most vehicles, less those on the roads
@@ -60,7 +60,7 @@ pub(super) fn max_pressure(grid: &Grid, config: &Config) -> Baseline {
             }
         }
     }
-    Baseline { name: "max-pressure".into(), candidates }
+    Baseline::new("max-pressure", candidates)
 }
 
 struct MaxPressure {
