@@ -25,6 +25,7 @@ services:
       args:
         BUILD_IMAGE: ${MACM_BUILD_IMAGE:-rust:1.95-slim-bookworm}
         RUNTIME_IMAGE: ${MACM_RUNTIME_IMAGE:-debian:bookworm-slim}
+        REQUIREMENTS: ${MACM_REQUIREMENTS:-}
     user: "0"
     network_mode: none
     entrypoint: [sh, /setup.sh]

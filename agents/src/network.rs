@@ -85,6 +85,15 @@ impl Network {
         }
     }
 
+    /// Spreads the hidden biases evenly over ±1.5. Without them the network is an odd function, and
+    /// is slow to learn even ones of centred features, such as distances.
+    pub(crate) fn offset(&self, parameters: &mut [f32], key: Key) {
+        let mut stream = key.stream();
+        for &Layer { outputs, bias, .. } in &self.hidden {
+            parameters[bias.at(0, 0)..][..outputs].fill_with(|| 3.0 * (stream.uniform() - 0.5));
+        }
+    }
+
     pub(crate) fn places(&self, prefix: &str) -> Vec<Place> {
         let of_layer = |(index, (Layer { inputs, outputs, bias, .. }, at))| {
             [

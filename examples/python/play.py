@@ -2,9 +2,8 @@
 
 import sys
 
-from commons import Commons
-
 import macm
+from commons import Commons
 
 team, env, total = macm.load_team(sys.argv[1]), Commons(), 0.0
 for seed in range(100):

@@ -19,14 +19,18 @@ def sigmoid(sums: Vector) -> Vector:
 class Policy:
     def __init__(self, tensors: Mapping[str, Vector]) -> None:
         self.tensors = tensors
-        names = takewhile(lambda own: f"{own}.weight" in tensors, (f"policy.{at}" for at in count()))
+        names = takewhile(
+            lambda own: f"{own}.weight" in tensors, (f"policy.{at}" for at in count())
+        )
         self.layers = [(tensors[f"{own}.weight"], tensors[f"{own}.bias"]) for own in names]
         recurrent = tensors.get("memory.weight_hh")
         self.blank = np.zeros(0 if recurrent is None else recurrent.shape[1], np.float32)
 
     def remember(self, features: Vector, memory: Vector) -> Vector:
         given, recalled = (
-            (self.tensors[f"memory.weight_{name}"] @ source + self.tensors[f"memory.bias_{name}"]).reshape(3, -1)
+            (
+                self.tensors[f"memory.weight_{name}"] @ source + self.tensors[f"memory.bias_{name}"]
+            ).reshape(3, -1)
             for name, source in (("ih", features), ("hh", memory))
         )
         reset, keep = sigmoid(given[:2] + recalled[:2])
@@ -36,7 +40,9 @@ class Policy:
     def outputs(self, features: Vector, memory: Vector) -> tuple[Vector, Vector]:
         """With the next memory."""
         if "features.mean" in self.tensors:
-            mean, deviation = (self.tensors[f"features.{own}"][: len(features)] for own in ("mean", "deviation"))
+            mean, deviation = (
+                self.tensors[f"features.{own}"][: len(features)] for own in ("mean", "deviation")
+            )
             features = np.clip((features - mean) / deviation, -FEATURE_LIMIT, FEATURE_LIMIT)
         if len(memory):
             memory = self.remember(features, memory)
@@ -56,13 +62,15 @@ def span(low: float | None, high: float | None) -> tuple[float, float]:
     return (low + high) / 2, (high - low) / 2 or 1.0
 
 
-def draw(action: Action, outputs: Vector, mask: Vector | None, chance: np.random.Generator | None) -> Vector:
+def draw(
+    action: Action, outputs: Vector, mask: Vector | None, chance: np.random.Generator | None
+) -> Vector:
     """The likeliest action if there is no `chance`."""
     if action["bounds"]:
         means, spreads = outputs.reshape(2, -1)
         if chance:
             deviations = np.exp(2.5 * np.tanh(0.4 * spreads + 0.62) - 2)
-            means = means + deviations * chance.standard_normal(len(means))
+            means = means + deviations * chance.standard_normal(len(means), np.float32)
         centres, halves = np.array([span(*ends) for ends in action["bounds"]]).T
         lows, highs = np.array(action["bounds"], float).T
         return np.asarray(np.fmin(np.fmax(centres + halves * means, lows), highs), np.float32)

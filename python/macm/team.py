@@ -21,24 +21,33 @@ class Member:
         self.policy, self.memory = policy, policy.blank
         self.seat: spaces.Seat = description["seat"]
         first, features = description["mask_column"], description["features"]
-        self.mask = None if first is None else slice(first, first + sum(self.seat["action"]["levels"]))
+        self.mask = (
+            None if first is None else slice(first, first + sum(self.seat["action"]["levels"]))
+        )
         self.columns = np.array([own["column"] for own in features], int)
         self.levels, self.centres, self.factors = (
-            np.array([own.get(key, -1) for own in features], np.float32) for key in ("level", "centre", "factor")
+            np.array([own.get(key, -1) for own in features], np.float32)
+            for key in ("level", "centre", "factor")
         )
 
     def act(self, row: Vector, chance: np.random.Generator | None) -> Any:
         values = row[self.columns]
-        features = np.where(self.levels < 0, (values - self.centres) * self.factors, values == self.levels)
+        features = np.where(
+            self.levels < 0, (values - self.centres) * self.factors, values == self.levels
+        )
         outputs, self.memory = self.policy.outputs(features, self.memory)
         action = self.seat["action"]
-        return spaces.action(action, draw(action, outputs, row[self.mask] if self.mask else None, chance))
+        return spaces.action(
+            action, draw(action, outputs, row[self.mask] if self.mask else None, chance)
+        )
 
 
 class Team:
     """Plays one episode at a time."""
 
-    def __init__(self, members: dict[str, Member], width: int, chance: np.random.Generator | None) -> None:
+    def __init__(
+        self, members: dict[str, Member], width: int, chance: np.random.Generator | None
+    ) -> None:
         self._members, self._width, self._chance = members, width, chance
 
     @property
@@ -50,7 +59,9 @@ class Team:
         for member in self._members.values():
             member.memory = member.policy.blank
 
-    def act(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None) -> dict[Any, Any]:
+    def act(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
+    ) -> dict[Any, Any]:
         """An action for each agent in `observations`. `infos` is needed only if it holds the action masks."""
         row = np.zeros(self._width, np.float32)
         for agent, observation in observations.items():
@@ -58,7 +69,9 @@ class Team:
                 raise KeyError(f"no agent is called {agent!r}; the team has {self.agents[:12]}")
             seat, info = self._members[str(agent)].seat, (infos or {}).get(agent)
             if seat["mask"] and infos is None and spaces.mask(observation, None) is None:
-                raise ValueError(f"{agent} was trained with action masks; pass the `infos` that hold them")
+                raise ValueError(
+                    f"{agent} was trained with action masks; pass the `infos` that hold them"
+                )
             spaces.show(seat, observation, info, row)
         for name in self._members.keys() - map(str, observations):
             self._members[name].memory = self._members[name].policy.blank
@@ -87,7 +100,9 @@ def load_team(
     policies, members = {owner: Policy(own) for owner, own in tensors.items()}, {}
     for agent in description["agents"]:
         if agent["algorithm"] != "ppo":
-            raise ValueError(f"{agent['name']} learned by {agent['algorithm']}; only ppo can be loaded")
+            raise ValueError(
+                f"{agent['name']} learned by {agent['algorithm']}; only ppo can be loaded"
+            )
         if agent["owner"] not in policies:
             raise FileNotFoundError(f"{path.parent} holds no policy for {agent['name']}")
         members[agent["name"]] = Member(agent, policies[agent["owner"]])

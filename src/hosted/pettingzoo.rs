@@ -16,9 +16,17 @@ use super::{Hosts, Venue, process::modules, world::HostedWorld};
 
 /// Nothing is known of the scale of the observations, nor of how far ahead a critic must see.
 const DEFAULTS: &str = "
-run = { steps = 1_000_000, replicas = 16, rollout = 64 }
-eval = { episodes = 100 }
-learner.ppo = { hidden = [64, 64], normalise_observations = true, learning_rate = 0.003, gamma = 0.97, lambda = 0.9, clip = 0.2 }
+run = { steps = 1_000_000, rollout = 128 }
+eval = { episodes = 100, actions = 'sampled' }
+
+[learner.ppo]
+hidden = [64, 64]
+normalise_observations = true
+learning_rate = 0.002
+epochs = 8
+lambda = 0.9
+clip = 0.2
+barrier = 0.02
 ";
 
 #[derive(Serialize, Deserialize)]
@@ -30,9 +38,11 @@ struct Config {
     args: toml::Table,
     /// Where modules are looked for first. By default, beside the topology.
     folder: Option<String>,
-    /// What the run keeps of that folder. This and the next two are found out if they are left out.
+    /// What the run keeps of that folder. This and the next three are found out if they are left out.
     files: Option<Vec<String>>,
     copied_reward: Option<bool>,
+    /// Whether infos hold action masks.
+    info_masks: Option<bool>,
     info: Option<Vec<String>>,
     /// Names for columns of the flattened observations.
     #[serde(default)]

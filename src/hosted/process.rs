@@ -89,19 +89,7 @@ impl Host {
                 .process_group(0)
                 .spawn()?;
             // If it has died, the first request will tell why.
-            let mut modules = serde_json::json!(modules);
-            if let Ok(dir) = std::env::var("MACM_HOSTS_TMP") {
-                for m in modules.as_array_mut().unwrap() {
-                    if m[1] != "" {
-                        m[1] = std::fs::read_to_string(format!(
-                            "{dir}/{}.py",
-                            m[0].as_str().unwrap()[6..].replace('.', "/")
-                        ))
-                        .unwrap()
-                        .into();
-                    }
-                }
-            }
+            let modules = serde_json::json!(modules);
             let _ = (&stream).write_all(format!("{modules}\n").as_bytes());
             io::Result::Ok(Self {
                 stream,

@@ -38,6 +38,15 @@ ENV CARGO_HOME=/cargo
 RUN ln -sf gcc /usr/bin/cc
 END
 
+# In place of python:3.11-slim-bookworm, with the packages that the tests ask for.
+debian venv --include=python3-venv
+python3 -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$work/wheels" pettingzoo
+docker build --quiet --tag macm-stand-in:python --file - "$work/wheels" <<END
+FROM macm-stand-in:venv
+COPY . /wheels
+ENV PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels
+END
+
 # With the user, the paths and the arguments of prom/prometheus.
 mkdir "$work/prometheus"
 cp /usr/bin/prometheus "$work/prometheus"

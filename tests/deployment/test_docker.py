@@ -53,8 +53,8 @@ def compose(checkout):
     local = dict.fromkeys(["worker", "prometheus"], LOCAL_DNS)
     (checkout / "docker-compose.override.yml").write_text(yaml.dump({"services": local}))
 
-    def compose(line):
-        return sh(*program, *line.split(), cwd=checkout, env=ENVIRONMENT)
+    def compose(line, **variables):
+        return sh(*program, *line.split(), cwd=checkout, env=ENVIRONMENT | variables)
 
     yield compose
     print(compose("logs --tail 15"))
@@ -200,3 +200,18 @@ def test_the_swarm_stack_replaces_a_killed_worker(swarm, checkout, undisturbed):
     wait_for("the end", lambda: status(run)["state"] == "finished")
     assert results(run) == undisturbed and (run / "summary.json").stat().st_uid == USER
     wait_for("the final state", lambda: prometheus.value("macm_run_state") == 5)
+
+
+def test_an_image_with_python_trains_the_users_own_environment(compose, checkout):
+    compose(
+        "up --build --detach coordinator worker",
+        MACM_IMAGE="macm:test-python",
+        MACM_RUNTIME_IMAGE="macm-stand-in:python",
+        MACM_REQUIREMENTS="# as in a file\npettingzoo>=1.25",
+        MACM_TOPOLOGY="examples/python/commons.toml",
+        MACM_OPTIONS="--set run.steps=30000 --workers 2",
+    )
+    run = checkout / "runs/commons-1"
+    wait_for("the end", (run / "summary.json").exists)
+    assert json.loads((run / "summary.json").read_text())["final_return"] > 12
+    assert "pettingzoo" in json.loads((run / "packages.json").read_text())["packages"]

@@ -33,10 +33,20 @@ class Sandbox:
         return [BINARY, *words]
 
     def call(self, line, **options):
-        return subprocess.run(self.command(line), cwd=self.path, capture_output=True, text=True, timeout=300, **options)
+        return subprocess.run(
+            self.command(line),
+            cwd=self.path,
+            capture_output=True,
+            check=False,
+            text=True,
+            timeout=300,
+            **options,
+        )
 
     def start(self, line, **options):
-        return subprocess.Popen(self.command(line), cwd=self.path, stderr=subprocess.PIPE, text=True, **options)
+        return subprocess.Popen(
+            self.command(line), cwd=self.path, stderr=subprocess.PIPE, text=True, **options
+        )
 
     def json(self, line):
         result = self.call(f"{line} --json")
@@ -50,7 +60,9 @@ class Sandbox:
 
     def refuses(self, line, *expected, code=2):
         result = self.call(line)
-        assert result.returncode == code and all(own in result.stderr for own in expected), result.stderr
+        assert result.returncode == code and all(own in result.stderr for own in expected), (
+            result.stderr
+        )
 
     def rows(self, name):
         with open(self.path / name, newline="") as file:

@@ -6,10 +6,9 @@ import sys
 from pathlib import Path
 
 import games
+import macm
 import numpy as np
 import pytest
-
-import macm
 
 GREEDY = "eval.actions=greedy"
 EXAMPLE = Path(__file__).parents[2] / "examples/python"
@@ -36,7 +35,7 @@ def test_every_space_masks_and_leaving_agents(sandbox, name, best):
 
 @pytest.mark.parametrize("settings", ["", "learner.memory=5 learner.parameters=shared"])
 def test_a_half_trained_team_samples_alike_in_both(sandbox, settings):
-    sandbox.train("games:Mixed", settings, steps=1500)
+    sandbox.train("games:Mixed", settings, steps=1000)
     low, high = sandbox.json("eval out --episodes 1500")["interval"]
     assert high < 15 and low > 8
     loaded = play(sandbox.path / "out", games.Mixed(), 1500, seed=1)
@@ -55,7 +54,9 @@ def test_a_loaded_team_asks_for_masks_and_known_names(sandbox):
 
 
 def test_a_built_in_world_is_loaded_with_its_variables_by_name(sandbox):
-    (sandbox.path / "cities.toml").write_text("[env]\nname = 'pollution'\nagents = 4\nvariant = 'none'")
+    (sandbox.path / "cities.toml").write_text(
+        "[env]\nname = 'pollution'\nagents = 4\nvariant = 'none'"
+    )
     sandbox.json("run cities.toml --out out run.steps=20000 eval.points=1")
     team = macm.load_team(sandbox.path / "out")
     # Dirty production gains 0.5·demand − 0.75 here.
@@ -111,7 +112,11 @@ def test_a_gymnasium_environment_is_one_agent_and_ends_at_the_horizon(sandbox):
     [
         ("games:Chess", "", "line 3: env.make: chess_v9 is turn-based"),
         ("games:Wordy", "", "a has a Text space"),
-        ("gmes:Game", "", "there is no module `gmes`, neither beside the topology nor installed; did you mean `games`?"),
+        (
+            "gmes:Game",
+            "",
+            "there is no module `gmes`, neither beside the topology nor installed; did you mean `games`?",
+        ),
         ("games:Gme", "", "`games` has no `Gme`"),
         ("games", "", "must be `module:function`"),
         ("os:getcwd", "", "it returns a str"),
@@ -135,14 +140,23 @@ def test_the_example_of_the_guide(sandbox):
     summary = sandbox.json(f"run {EXAMPLE}/commons.toml --out out")
 
     def edges(name):
-        return {(own["from"], own["to"]) for own in json.loads((sandbox.path / name).read_text())["edges"]}
+        return {
+            (own["from"], own["to"])
+            for own in json.loads((sandbox.path / name).read_text())["edges"]
+        }
 
     ring = [(f"village_{own}", f"village_{(own + 1) % 4}") for own in range(4)]
     assert edges("out/influence.json") == set(ring)
-    assert edges("out/model.json") >= {(f"{cause}.action", f"{effect}.fish") for cause, effect in ring}
+    assert edges("out/model.json") >= {
+        (f"{cause}.action", f"{effect}.fish") for cause, effect in ring
+    }
     # Fishing just when the price is above 0.5 earns 15.9, and always fishing 2.
     assert summary["final_return"] > 14.5
-    printed = subprocess.check_output([sys.executable, EXAMPLE / "play.py", sandbox.path / "out"], text=True)
+    printed = subprocess.check_output(
+        [sys.executable, EXAMPLE / "play.py", sandbox.path / "out"], text=True
+    )
     assert float(printed.split()[-1]) == pytest.approx(summary["final_return"], abs=0.7)
-    answer = sandbox.json("effect out --do=village_0.action=0.9 --versus=village_0.action=0.1 --outcome village_1.fish --samples 1000")
+    answer = sandbox.json(
+        "effect out --do=village_0.action=0.9 --versus=village_0.action=0.1 --outcome village_1.fish --samples 1000"
+    )
     assert answer["estimate"] == pytest.approx(-0.4, abs=1e-3)

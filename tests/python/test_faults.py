@@ -11,7 +11,7 @@ import time
 import pytest
 from conftest import Sandbox
 
-KNOWN = "copied_reward = false\ninfo = []"
+KNOWN = "copied_reward = false\ninfo_masks = false\ninfo = []"
 
 
 def prepare(sandbox, trouble=None, steps=6000):
@@ -58,7 +58,9 @@ def calm(tmp_path_factory):
 def test_a_host_is_restarted_and_nothing_is_lost(sandbox, calm, trouble, message):
     prepare(sandbox, trouble)
     summary = sandbox.json("run own.toml env.timeout=2 learner.memory=4")
-    assert message in sandbox.log and f"in {trouble}" in sandbox.log and "troubles.py" in sandbox.log
+    assert (
+        message in sandbox.log and f"in {trouble}" in sandbox.log and "troubles.py" in sandbox.log
+    )
     assert (summary["recoveries"], summary["fingerprint"]) == (1, calm["fingerprint"])
     wait_for(lambda: not survivors(sandbox))
 
@@ -92,7 +94,10 @@ def test_ctrl_c_saves_and_the_run_goes_on_from_its_own_copy(sandbox, calm):
         wait_for((sandbox.path / "hangs").exists)
         os.killpg(run.pid, signal.SIGINT)
         assert "macm resume out" in run.stderr.read()
-    assert sorted(own.name for own in (sandbox.path / "out/inputs/env").iterdir()) == ["games.py", "troubles.py"]
+    assert sorted(own.name for own in (sandbox.path / "out/inputs/env").iterdir()) == [
+        "games.py",
+        "troubles.py",
+    ]
     (sandbox.path / "games.py").unlink()
     assert sandbox.json("resume out --nodes 2")["fingerprint"] == calm["fingerprint"]
 
@@ -107,8 +112,12 @@ def test_a_worker_with_other_packages_is_refused(sandbox):
     sandbox.topology("lakes:Game", steps=512)
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    old, new = ({**os.environ, "PYTHONPATH": str(sandbox.path / f"site-{own}")} for own in ("1.0", "2.0"))
-    with sandbox.start(f"coordinator own.toml --out out --listen {address}", env=new) as coordinator:
+    old, new = (
+        {**os.environ, "PYTHONPATH": str(sandbox.path / f"site-{own}")} for own in ("1.0", "2.0")
+    )
+    with sandbox.start(
+        f"coordinator own.toml --out out --listen {address}", env=new
+    ) as coordinator:
         try:
             refused = sandbox.call(f"worker --join {address}", env=old)
             assert refused.returncode == 2
@@ -117,4 +126,6 @@ def test_a_worker_with_other_packages_is_refused(sandbox):
             assert "lakes 1.0" in coordinator.communicate(timeout=60)[1]
         finally:
             coordinator.kill()
-    assert json.loads((sandbox.path / "out/packages.json").read_text())["packages"]["lakes"] == "2.0"
+    assert (
+        json.loads((sandbox.path / "out/packages.json").read_text())["packages"]["lakes"] == "2.0"
+    )

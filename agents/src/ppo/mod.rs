@@ -152,7 +152,10 @@ impl Method for Ppo {
         let gain = if self.config.normalise_values { 0.01 } else { 1.0 };
         self.critic.initialise(values, gain, key.purpose("critic"));
         self.gru.iter().for_each(|gru| gru.initialise(values, key.purpose("memory")));
-        self.normaliser.iter().for_each(|normaliser| normaliser.initialise(values));
+        if let Some(normaliser) = &self.normaliser {
+            normaliser.initialise(values);
+            self.critic.offset(values, key.purpose("biases"));
+        }
         parameters
     }
 

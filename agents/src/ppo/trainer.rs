@@ -159,30 +159,30 @@ impl Trainer for PpoTrainer {
 
 #[cfg(test)]
 mod tests {
-use macm_envs::ActionSpace;
+    use macm_envs::ActionSpace;
 
-use super::*;
-use crate::ppo::minibatch::tests::{ppo, random_tensors};
+    use super::*;
+    use crate::ppo::minibatch::tests::{ppo, random_tensors};
 
-#[test]
-fn rescaling_the_critic_keeps_its_predictions() {
-    let ppo = Arc::new(ppo(&[8], ActionSpace::Discrete(3), 0));
-    let mut parameters = ppo.import(&random_tensors(&ppo)).unwrap();
-    parameters.values_mut()[VALUE_SPREAD] = 2.0;
-    let (mut trainer, features) = (PpoTrainer::new(ppo.clone()), [0.5; 7]);
-    trainer.state.updates = 3;
-    let before = ppo.values(&parameters, 1, &features)[0];
-    trainer.rescale_critic(&mut parameters, (100.0, 400.0));
-    assert!(parameters.values()[VALUE_SPREAD] > 10.0);
-    assert!((ppo.values(&parameters, 1, &features)[0] - before).abs() < 1e-4);
-}
+    #[test]
+    fn rescaling_the_critic_keeps_its_predictions() {
+        let ppo = Arc::new(ppo(&[8], ActionSpace::Discrete(3), 0));
+        let mut parameters = ppo.import(&random_tensors(&ppo)).unwrap();
+        parameters.values_mut()[VALUE_SPREAD] = 2.0;
+        let (mut trainer, features) = (PpoTrainer::new(ppo.clone()), [0.5; 7]);
+        trainer.state.updates = 3;
+        let before = ppo.values(&parameters, 1, &features)[0];
+        trainer.rescale_critic(&mut parameters, (100.0, 400.0));
+        assert!(parameters.values()[VALUE_SPREAD] > 10.0);
+        assert!((ppo.values(&parameters, 1, &features)[0] - before).abs() < 1e-4);
+    }
 
-#[test]
-fn every_sample_is_in_exactly_one_minibatch() {
-    let split = split(103, 4, Key::new(5));
-    assert_eq!(split.iter().map(Vec::len).collect::<Vec<_>>(), [26, 26, 26, 25]);
-    let mut all = split.concat();
-    all.sort_unstable();
-    assert_eq!(all, Vec::from_iter(0..103));
-}
+    #[test]
+    fn every_sample_is_in_exactly_one_minibatch() {
+        let split = split(103, 4, Key::new(5));
+        assert_eq!(split.iter().map(Vec::len).collect::<Vec<_>>(), [26, 26, 26, 25]);
+        let mut all = split.concat();
+        all.sort_unstable();
+        assert_eq!(all, Vec::from_iter(0..103));
+    }
 }

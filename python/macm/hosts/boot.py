@@ -53,17 +53,17 @@ def main() -> None:
     sys.dont_write_bytecode = True
     # The user's folder joins the path only after the host's own imports.
     sys.path[:] = [entry for entry in sys.path if entry]
-    requests = open(stream, "rb")
+    requests = os.fdopen(stream, "rb")
     for name, source in json.loads(requests.readline()):
         module = sys.modules[name] = types.ModuleType(name)
         module.__package__ = name.rpartition(".")[0]
         if not source:
             module.__path__ = []
         try:
-            exec(compile(source, f"<{name}>", "exec"), vars(module))
+            exec(compile(source, f"<{name}>", "exec"), vars(module))  # noqa: S102
         except ModuleNotFoundError as error:
             refuse(lifeline, f"{sys.executable} lacks {error.name}: `pip install {error.name}`")
-    module.serve(requests, open(stream, "wb", closefd=False))
+    module.serve(requests, os.fdopen(stream, "wb", closefd=False))
 
 
 if __name__ == "__main__":

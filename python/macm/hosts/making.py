@@ -76,7 +76,9 @@ def make(name: str, arguments: dict[str, Any]) -> Any:
     if hasattr(env, "agent_iter"):
         if not env.metadata.get("is_parallelizable"):
             title = env.metadata.get("name", name)
-            raise Refusal("make", f"{title} is turn-based, and macm needs all agents to act at once")
+            raise Refusal(
+                "make", f"{title} is turn-based, and macm needs all agents to act at once"
+            )
         return importlib.import_module("pettingzoo.utils.conversions").aec_to_parallel(env)
     if hasattr(env, "possible_agents"):
         return env

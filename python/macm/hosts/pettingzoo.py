@@ -19,7 +19,7 @@ def place(leaves: list[spaces.Leaf], column: int) -> list[spaces.Leaf]:
 
 
 def add_agent(
-    world: Description, env: Any, key: Any, action: spaces.Action, is_masked: bool, settings: Any
+    world: Description, env: Any, key: Any, action: spaces.Action, settings: Any
 ) -> spaces.Seat:
     number, agent = len(world.agents), Agent(str(key), action["levels"], action["bounds"])
     first = sum(len(own.levels) + len(own.bounds) for own in world.agents)
@@ -30,7 +30,9 @@ def add_agent(
         raise Refusal("make", f"{agent.name} observes nothing")
     width = sum(leaf["width"] for leaf in leaves)
     names = naming.given_names(settings["variables"], agent.name, width)
-    agent.observes = [world.add(own) for own in naming.variables(leaves, number, "observation", names)]
+    agent.observes = [
+        world.add(own) for own in naming.variables(leaves, number, "observation", names)
+    ]
     seat = spaces.Seat(
         leaves=leaves,
         presence=None,
@@ -38,7 +40,7 @@ def add_agent(
         action=action,
         action_columns=[first, first + len(agent.levels) + len(agent.bounds)],
     )
-    if agent.levels and (is_masked or spaces.MASK in getattr(space, "spaces", ())):
+    if agent.levels and (settings["info_masks"] or spaces.MASK in getattr(space, "spaces", ())):
         seat["mask"] = [world.width, world.width + sum(agent.levels)]
         agent.mask = world.add(Variable(number, "mask", sum(agent.levels)))
     if len(env.possible_agents) > 1 and not isinstance(env, making.Gymnasium):
@@ -69,12 +71,16 @@ def mark_shared(world: Description, settings: Any) -> None:
         pattern = key.rpartition(".")[0] or "*"
         if not any(naming.matches(pattern, agent.name) for agent in world.agents):
             raise Refusal("variables", f"no agent is called `{pattern}`")
-    observed = [(agent.name, world.variables[own]) for agent in world.agents for own in agent.observes]
+    observed = [
+        (agent.name, world.variables[own]) for agent in world.agents for own in agent.observes
+    ]
     for pattern in settings["shared"]:
         named = [
             variable
             for agent, variable in observed
-            if any(naming.matches(pattern, own) for own in (variable.name, f"{agent}.{variable.name}"))
+            if any(
+                naming.matches(pattern, own) for own in (variable.name, f"{agent}.{variable.name}")
+            )
         ]
         if not named:
             known = ", ".join(list(dict.fromkeys(own.name for _, own in observed))[:12])
@@ -87,22 +93,21 @@ def describe(settings: Any, seconds: float) -> Description:
     known, files = set(sys.modules), probing.Files(os.getcwd())
     env = making.make(settings["make"], settings["args"])
     actions = {own: layouts.action(env.action_space(own), own) for own in env.possible_agents}
-    is_thorough = settings["copied_reward"] is None or settings["info"] is None
-    findings, world = probing.play(env, actions, seconds if is_thorough else 0), Description(settings["horizon"], ends_early=True)
-    seats = [
-        add_agent(world, env, own, action, own in findings.masked, settings)
-        for own, action in actions.items()
-    ]
-    mark_shared(world, settings)
-    state = add_state(world, env) if settings["state"] else []
-    env.close()
+    is_thorough = any(settings[key] is None for key in ("copied_reward", "info_masks", "info"))
+    findings = probing.play(env, actions, seconds if is_thorough else 0)
     found = {
         "copied_reward": findings.is_reward_copied,
+        "info_masks": findings.has_info_masks,
         "info": list(findings.info)[: probing.MAX_INFO_KEYS],
         "files": files.names(),
     }
+    world = Description(settings["horizon"], ends_early=True)
     world.found = {key: value for key, value in found.items() if settings[key] is None}
     settings = settings | world.found
+    seats = [add_agent(world, env, own, action, settings) for own, action in actions.items()]
+    mark_shared(world, settings)
+    state = add_state(world, env) if settings["state"] else []
+    env.close()
     world.has_team_reward = settings["copied_reward"]
     world.measures = [f"info_{key}" for key in settings["info"]]
     world.packages = versions(set(sys.modules) - known | {"numpy"})

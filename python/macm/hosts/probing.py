@@ -29,7 +29,7 @@ def is_number(value: Any) -> bool:
 
 @dataclass
 class Findings:
-    masked: set[Any] = field(default_factory=set)
+    has_info_masks: bool = False
     info: dict[str, None] = field(default_factory=dict)
     equal_steps: int = 0
     has_unequal_step: bool = False
@@ -38,11 +38,9 @@ class Findings:
     def is_reward_copied(self) -> bool:
         return self.equal_steps >= EVIDENCE and not self.has_unequal_step
 
-    def watch(self, observations: Any, rewards: Any, infos: Any) -> None:
-        for agent, observation in observations.items():
-            if spaces.mask(observation, infos.get(agent)) is not None:
-                self.masked.add(agent)
+    def watch(self, rewards: Any, infos: Any) -> None:
         for info in filter(lambda own: isinstance(own, dict), infos.values()):
+            self.has_info_masks |= spaces.mask(None, info) is not None
             keys = (key for key, value in info.items() if isinstance(key, str) and is_number(value))
             self.info |= dict.fromkeys(keys)
         if len(rewards) > 1:
@@ -52,12 +50,14 @@ class Findings:
 
 
 def random_action(layout: spaces.Action, mask: Any, chance: np.random.Generator) -> Any:
-    ends = ((-1 if low is None else low, 1 if high is None else high) for low, high in layout["bounds"])
+    ends = (
+        (-1 if low is None else low, 1 if high is None else high) for low, high in layout["bounds"]
+    )
     drawn = [chance.uniform(min(low, high), max(low, high)) for low, high in ends]
     first = 0
     for count in layout["levels"]:
-        allowed = [] if mask is None else np.flatnonzero(mask[first : first + count])
-        drawn.append(chance.choice(allowed) if len(allowed) else chance.integers(count))
+        allowed = np.flatnonzero([] if mask is None else mask[first : first + count])
+        drawn.append(float(chance.choice(allowed if len(allowed) else np.arange(count))))
         first += count
     return spaces.action(layout, np.array(drawn, np.float32))
 
@@ -68,13 +68,13 @@ def play(env: Any, actions: dict[Any, spaces.Action], seconds: float) -> Finding
     findings, chance, steps = Findings(), np.random.default_rng(0), 0
     while True:
         observations, infos = making.reset(env, steps)
-        findings.watch(observations, {}, infos)
+        findings.watch({}, infos)
         acting = list(env.agents)
         while acting and steps < MAX_STEPS and time.monotonic() < deadline:
             masks = {own: spaces.mask(observations.get(own), infos.get(own)) for own in acting}
             joint = {own: random_action(actions[own], masks[own], chance) for own in acting}
             observations, rewards, terminated, truncated, infos = env.step(joint)
-            findings.watch(observations, rewards, infos)
+            findings.watch(rewards, infos)
             acting = making.staying(env, terminated, truncated)
             steps += 1
         is_clear = findings.has_unequal_step or findings.equal_steps >= ENOUGH_EVIDENCE

@@ -50,7 +50,11 @@ def first_departure(routes: list[str]) -> float:
     firsts = []
     for path in routes:
         for element in elements(path, "routes"):
-            text = element.get("begin", "0") if "flow" in element.tag.lower() else element.get("depart")
+            text = (
+                element.get("begin", "0")
+                if "flow" in element.tag.lower()
+                else element.get("depart")
+            )
             if text and re.fullmatch(r"[\d.:]+", text):
                 firsts.append(seconds(text) // 1)
                 break
@@ -71,7 +75,9 @@ def fill_in(settings: Any) -> dict[str, Any]:
     try:
         begin, end = (options.get(name, options.get(name[0])) for name in ("begin", "end"))
         if settings["begin"] is None:
-            found["begin"] = seconds(begin) if begin else first_departure((settings | found)["routes"])
+            found["begin"] = (
+                seconds(begin) if begin else first_departure((settings | found)["routes"])
+            )
         if settings["end"] is None:
             has_end = end is not None and seconds(end) > 0
             found["end"] = seconds(end or "") if has_end else (settings | found)["begin"] + HOUR

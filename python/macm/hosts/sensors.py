@@ -54,7 +54,9 @@ class Sensors:
                 elif vehicle.getSpeed(name) < HALTING_SPEED:
                     queue[movement] += 1
                 else:
-                    (near if distance < close else coming if distance < middle else far)[movement] += 1
+                    (near if distance < close else coming if distance < middle else far)[
+                        movement
+                    ] += 1
             earlier, blamed = before.get(name, (0.0, None))
             if blamed is not None or (blamed := movement) is not None:
                 lost[blamed] += loss - earlier

@@ -55,7 +55,9 @@ def explain(error: BaseException) -> str:
 
 
 class Server:
-    def __init__(self, describe: Callable[[Any, float], Description], make: Callable[[Any, Any], Replica]) -> None:
+    def __init__(
+        self, describe: Callable[[Any, float], Description], make: Callable[[Any, Any], Replica]
+    ) -> None:
         self.describe, self.make = describe, make
         self.replicas: list[Replica] = []
         self.width = 0
@@ -77,7 +79,9 @@ class Server:
             self.settle(request["folder"])
             self.close()
             if kind == "D":
-                return json.dumps(asdict(self.describe(request["settings"], request["seconds"]))).encode()
+                return json.dumps(
+                    asdict(self.describe(request["settings"], request["seconds"]))
+                ).encode()
             self.width, settings, layout = request["width"], request["settings"], request["layout"]
             self.replicas = [self.make(settings, layout) for _ in range(request["replicas"])]
             return b""
@@ -102,7 +106,7 @@ class Server:
                     status, reply = ANSWER, self.answer(chr(kind), body)
                 except Refusal as refusal:
                     status, reply = FAULT, json.dumps([refusal.key, refusal.cause]).encode()
-                except BaseException as error:
+                except BaseException as error:  # noqa: BLE001
                     status, reply = FAULT, explain(error).encode(errors="replace")
                 sys.stdout.flush()
                 replies.write(HEADER.pack(status, len(reply)) + reply)

@@ -30,7 +30,9 @@ def is_stage(before: Phase, phase: Phase, crossings: frozenset[int], min_green: 
     """Not if it is a clearance: it only stops pedestrians, or is brief and starts nothing."""
     if not greens(phase.state) or set(phase.state) & set("yYu"):
         return False
-    gains = any(new in "Gg" and old not in ("G", new) for old, new in zip(before.state, phase.state))
+    gains = any(
+        new in "Gg" and old not in ("G", new) for old, new in zip(before.state, phase.state)
+    )
     lost = greens(before.state) - greens(phase.state)
     return gains or not (phase.duration < min_green or (lost and lost <= crossings))
 
@@ -56,7 +58,9 @@ class Programme:
         max_red: float | None,
     ) -> None:
         self.crossings, self.interval = crossings, interval
-        flags = [is_stage(phases[at - 1], own, crossings, min_green) for at, own in enumerate(phases)]
+        flags = [
+            is_stage(phases[at - 1], own, crossings, min_green) for at, own in enumerate(phases)
+        ]
         least: dict[str, float] = {}
         for phase in (own for own, flag in zip(phases, flags) if flag):
             least[phase.state] = max(least.get(phase.state, min_green), phase.least)

@@ -66,7 +66,14 @@ def describe(settings: Any, _: float) -> Description:
         ]
         observes = [world.add(variable) for variable in variables]
         world.agents.append(
-            Agent(own.name, [stages], observes=observes, mask=observes[-1], links=links, position=own.position)
+            Agent(
+                own.name,
+                [stages],
+                observes=observes,
+                mask=observes[-1],
+                links=links,
+                position=own.position,
+            )
         )
     for number, agent in enumerate(world.agents):
         for other in agent.links:
@@ -79,14 +86,18 @@ def describe(settings: Any, _: float) -> Description:
 
 def actuated(junction: town.Junction) -> Element:
     """The town's own phases, with each green extended by SUMO's detectors."""
-    logic = Element("tlLogic", id=junction.name, type="actuated", programID="macm", offset=junction.offset)
+    logic = Element(
+        "tlLogic", id=junction.name, type="actuated", programID="macm", offset=junction.offset
+    )
     least = dict(zip(junction.programme.stages, junction.programme.min_greens))
     for phase in junction.phases:
         times = {"duration": phase.duration}
         if phase.state in least:
             most = max(LONGEST_GREEN[0] * phase.duration, LONGEST_GREEN[1])
             times |= {"minDur": least[phase.state], "maxDur": most}
-        logic.append(Element("phase", {key: str(own) for key, own in times.items()}, state=phase.state))
+        logic.append(
+            Element("phase", {key: str(own) for key, own in times.items()}, state=phase.state)
+        )
     return logic
 
 
@@ -101,7 +112,13 @@ class Replica:
         numbers = {road: number for number, road in enumerate(dict.fromkeys(roads))}
         self.approach_of = np.array([numbers[road] for road in roads])
         self.served = [
-            np.array([[stage in one.stages for stage in range(len(own.programme.stages))] for one in own.movements], float)
+            np.array(
+                [
+                    [stage in one.stages for stage in range(len(own.programme.stages))]
+                    for one in own.movements
+                ],
+                float,
+            )
             for own in self.junctions
         ]
 
@@ -115,7 +132,10 @@ class Replica:
             log.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix=f"{settings['control']}-{seed}-", dir=log))
             self.trips, states = folder / "trips.xml", str(folder / "signals.xml")
-            items += [Element("timedEvent", type="SaveTLSStates", source=own.name, dest=states) for own in self.junctions]
+            items += [
+                Element("timedEvent", type="SaveTLSStates", source=own.name, dest=states)
+                for own in self.junctions
+            ]
         more = [scenario.write_additional(self.scratch / "own.add.xml", items)]
         command = scenario.command(settings, self.scratch, more)
         start([*command, f"--seed={seed % 2**31}", *scenario.Trips.options(self.trips)])
@@ -147,7 +167,9 @@ class Replica:
         end = min(self.now + self.interval, self.settings["end"])
         if self.settings["control"] == "agents":
             for own, signal, choice in zip(self.junctions, self.signals, actions.tolist()):
-                self.due += [(time, own.name, state) for time, state in signal.ask(int(choice), self.now)]
+                self.due += [
+                    (time, own.name, state) for time, state in signal.ask(int(choice), self.now)
+                ]
             self.due.sort(key=lambda change: change[0])
             while self.due and self.due[0][0] < end:
                 time, name, state = self.due.pop(0)
@@ -172,7 +194,13 @@ class Replica:
         delays = trips.delays or [0.0]
         by_approach = np.bincount(self.approach_of, self.totals)
         self.close()
-        return [float(np.mean(delays)), float(np.percentile(delays, 95)), trips.kept_out, *incidents, *by_approach]
+        return [
+            float(np.mean(delays)),
+            float(np.percentile(delays, 95)),
+            trips.kept_out,
+            *incidents,
+            *by_approach,
+        ]
 
     def close(self) -> None:
         if libsumo.isLoaded():

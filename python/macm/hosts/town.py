@@ -40,11 +40,21 @@ class Junction:
 
 def junction(name: str, settings: Any) -> Junction | None:
     lights = libsumo.trafficlight
-    logic = next((own for own in lights.getAllProgramLogics(name) if own.programID == lights.getProgram(name)), None)
+    logic = next(
+        (
+            own
+            for own in lights.getAllProgramLogics(name)
+            if own.programID == lights.getProgram(name)
+        ),
+        None,
+    )
     links = lights.getControlledLinks(name)
     if logic is None or logic.type not in CONTROLLABLE_TYPES or not any(links):
         return None
-    phases = [Phase(own.state, own.duration, own.minDur * (own.minDur < own.maxDur)) for own in logic.phases]
+    phases = [
+        Phase(own.state, own.duration, own.minDur * (own.minDur < own.maxDur))
+        for own in logic.phases
+    ]
     # Only a walking area's or a crossing's lane is an internal one.
     crossings = frozenset(at for at, own in enumerate(links) if own and own[0][0].startswith(":"))
     rules = (settings[key] for key in ("interval", "min_green", "max_red"))
@@ -83,7 +93,9 @@ def junctions(settings: Any) -> list[Junction]:
 
 def entrances(town: list[Junction]) -> dict[str, tuple[int, int]]:
     """For each road that ends at a signal, that signal and its first movement from there."""
-    pairs = ((number, at, own) for number, one in enumerate(town) for at, own in enumerate(one.movements))
+    pairs = (
+        (number, at, own) for number, one in enumerate(town) for at, own in enumerate(one.movements)
+    )
     return {own.edge: (number, at) for number, at, own in reversed(list(pairs))}
 
 

@@ -106,7 +106,11 @@ class Masked(Game):
 
     def draw(self, agent):
         top = int(self.chance.integers(3))
-        return {"observation": top, "action_mask": np.int8(np.arange(4) <= top)} if agent == "a" else top
+        return (
+            {"observation": top, "action_mask": np.int8(np.arange(4) <= top)}
+            if agent == "a"
+            else top
+        )
 
     def info(self, agent):
         return {"action_mask": np.int8(np.arange(4) <= self.shown["b"])} if agent == "b" else {}

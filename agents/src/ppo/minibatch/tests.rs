@@ -20,13 +20,16 @@ pub(in crate::ppo) fn ppo(hidden: &[usize], action: ActionSpace, memory: usize) 
         ..Config::default()
     };
     let (observed, width) = (Vec::new(), FEATURES + memory);
-    let shape = Shape { observed, policy_width: SEEN, width, memory, action, is_masked: true, horizon: 1 };
+    let shape =
+        Shape { observed, policy_width: SEEN, width, memory, action, is_masked: true, horizon: 1 };
     Ppo::new(config, shape).unwrap()
 }
 
 pub(in crate::ppo) fn random_tensors(ppo: &Ppo) -> Vec<Tensor> {
     let (mut tensors, mut stream) = (ppo.export(&ppo.initial(Key::new(1))), Key::new(2).stream());
-    tensors.iter_mut().for_each(|tensor| tensor.values.fill_with(|| 0.6 * (stream.uniform() - 0.5)));
+    tensors
+        .iter_mut()
+        .for_each(|tensor| tensor.values.fill_with(|| 0.6 * (stream.uniform() - 0.5)));
     tensors
 }
 
@@ -34,7 +37,8 @@ pub(in crate::ppo) fn random_tensors(ppo: &Ppo) -> Vec<Tensor> {
 fn random_samples(ppo: &Ppo, replicas: usize, steps: usize) -> Samples {
     let (shape, mut stream) = (&ppo.shape, Key::new(3).stream());
     let stride = shape.width + shape.mask_width() + shape.action.width() + field::COUNT;
-    let mut rows: Vec<f32> = (0..2 * replicas * steps * stride).map(|_| 2.0 * stream.uniform() - 1.0).collect();
+    let mut rows: Vec<f32> =
+        (0..2 * replicas * steps * stride).map(|_| 2.0 * stream.uniform() - 1.0).collect();
     for row in rows.chunks_mut(stride) {
         let (features, rest) = row.split_at_mut(shape.width);
         let (masks, rest) = rest.split_at_mut(shape.mask_width());
@@ -47,10 +51,12 @@ fn random_samples(ppo: &Ppo, replicas: usize, steps: usize) -> Samples {
             *action = stream.below(part.len()) as f32;
             masks[part.start + *action as usize] = 1.0;
         }
-        fields[field::OLD_LOG_PROBABILITY] = actions.len() as f32 * (0.2 + 0.5 * stream.uniform()).ln();
+        fields[field::OLD_LOG_PROBABILITY] =
+            actions.len() as f32 * (0.2 + 0.5 * stream.uniform()).ln();
         (fields[field::PRESENT], fields[field::BARRIER]) = (1.0, 0.1 * stream.uniform());
     }
-    let credit = rows.chunks(stride).map(|row| row[stride - field::COUNT + field::CREDIT]).collect();
+    let credit =
+        rows.chunks(stride).map(|row| row[stride - field::COUNT + field::CREDIT]).collect();
     Samples { rows, stride, credit, steps, replicas }
 }
 
@@ -59,19 +65,24 @@ struct Plain(BTreeMap<String, Vec<f64>>);
 
 impl Plain {
     fn affine(&self, weight: &str, inputs: &[f64]) -> Vec<f64> {
-        let rows = self.0[weight].chunks(inputs.len()).zip(&self.0[&weight.replace("weight", "bias")]);
-        rows.map(|(row, bias)| bias + row.iter().zip(inputs).map(|(w, x)| w * x).sum::<f64>()).collect()
+        let rows =
+            self.0[weight].chunks(inputs.len()).zip(&self.0[&weight.replace("weight", "bias")]);
+        rows.map(|(row, bias)| bias + row.iter().zip(inputs).map(|(w, x)| w * x).sum::<f64>())
+            .collect()
     }
 
     fn network(&self, name: &str, inputs: &[f64]) -> Vec<f64> {
-        let layers = (1..).map(|layer| format!("{name}.{layer}.weight")).take_while(|own| self.0.contains_key(own));
+        let layers = (1..)
+            .map(|layer| format!("{name}.{layer}.weight"))
+            .take_while(|own| self.0.contains_key(own));
         layers.fold(self.affine(&format!("{name}.0.weight"), inputs), |sums, layer| {
             self.affine(&layer, &sums.iter().map(|sum| sum.tanh()).collect::<Vec<_>>())
         })
     }
 
     fn remember(&self, inputs: &[f64], old: &[f64]) -> Vec<f64> {
-        let (x, h) = (self.affine("memory.weight_ih", inputs), self.affine("memory.weight_hh", old));
+        let (x, h) =
+            (self.affine("memory.weight_ih", inputs), self.affine("memory.weight_hh", old));
         let gate = |at: usize| 1.0 / (1.0 + (-x[at] - h[at]).exp());
         let new = |at: usize| {
             let (keep, last) = (gate(old.len() + at), 2 * old.len() + at);
@@ -83,25 +94,33 @@ impl Plain {
     fn loss(&self, shape: &Shape, samples: &Samples) -> f64 {
         let credit: Vec<f64> = samples.credit.iter().copied().map(f64::from).collect();
         let (count, mean) = (credit.len() as f64, credit.iter().sum::<f64>() / credit.len() as f64);
-        let spread = (credit.iter().map(|credit| (credit - mean).powi(2)).sum::<f64>() / count).sqrt();
+        let spread =
+            (credit.iter().map(|credit| (credit - mean).powi(2)).sum::<f64>() / count).sqrt();
         let (mut total, mut memories) = (0.0, Vec::<Vec<f64>>::new());
         for (at, row) in samples.rows.chunks(samples.stride).enumerate() {
             let row: Vec<f64> = row.iter().copied().map(f64::from).collect();
             let (masks, rest) = row[shape.width..].split_at(shape.mask_width());
             let (actions, fields) = rest.split_at(shape.action.width());
             let played = &row[FEATURES..shape.width];
-            let goes_on = !(at / samples.replicas).is_multiple_of(samples.steps) && played.iter().any(|&own| own != 0.0);
+            let goes_on = !(at / samples.replicas).is_multiple_of(samples.steps)
+                && played.iter().any(|&own| own != 0.0);
             let old = if goes_on { &memories[at - samples.replicas] } else { played };
-            memories.push(if old.is_empty() { Vec::new() } else { self.remember(&row[..SEEN], old) });
+            memories.push(if old.is_empty() {
+                Vec::new()
+            } else {
+                self.remember(&row[..SEEN], old)
+            });
             let outputs = self.network("policy", &[&row[..SEEN], &memories[at]].concat());
             let [log, entropy, barrier, weight] = odds(&shape.action, &outputs, masks, actions);
             let ratio = (log - fields[field::OLD_LOG_PROBABILITY]).exp();
             let advantage = (fields[field::CREDIT] - mean) / spread;
             let gain = (ratio * advantage).min(ratio.clamp(0.8, 1.2) * advantage);
-            let (value, old) = (self.network("critic", &row[..shape.width])[0], fields[field::OLD_VALUE]);
+            let (value, old) =
+                (self.network("critic", &row[..shape.width])[0], fields[field::OLD_VALUE]);
             let error = |value: f64| (value - fields[field::TARGET]).powi(2);
             let value_loss = 0.5 * error(value).max(error(value.clamp(old - 0.3, old + 0.3)));
-            total += 0.5 * value_loss + weight * (fields[field::BARRIER] * barrier - gain - 0.05 * entropy);
+            total += 0.5 * value_loss
+                + weight * (fields[field::BARRIER] * barrier - gain - 0.05 * entropy);
         }
         total / count
     }
@@ -120,7 +139,9 @@ fn odds(space: &ActionSpace, outputs: &[f64], masks: &[f64], actions: &[f64]) ->
     }
     for (part, &action) in space.parts().zip(actions) {
         let allowed: Vec<usize> = part.clone().filter(|&choice| masks[choice] == 1.0).collect();
-        let log = |choice: usize| outputs[choice] - allowed.iter().map(|&a| outputs[a].exp()).sum::<f64>().ln();
+        let log = |choice: usize| {
+            outputs[choice] - allowed.iter().map(|&a| outputs[a].exp()).sum::<f64>().ln()
+        };
         chosen += log(part.start + action as usize);
         entropy += allowed.iter().map(|&a| -log(a).exp() * log(a)).sum::<f64>();
         barrier += allowed.iter().map(|&a| -log(a)).sum::<f64>() / allowed.len() as f64;
@@ -142,7 +163,8 @@ fn the_gradient_matches_finite_differences() {
     ] {
         let ppo = ppo(hidden, action, memory);
         let (samples, tensors) = (random_samples(&ppo, replicas, steps), random_tensors(&ppo));
-        let (parameters, chosen) = (ppo.import(&tensors).unwrap(), Vec::from_iter(0..2 * replicas as u32));
+        let (parameters, chosen) =
+            (ppo.import(&tensors).unwrap(), Vec::from_iter(0..2 * replicas as u32));
         let mut gradient = Parameters::zeros(ppo.parameter_count());
         let minibatch = Minibatch::new(&ppo, parameters.lanes(), &samples, &chosen, 0.0);
         minibatch.part(&chosen, gradient.lanes_mut(), &mut Sums::default());
@@ -160,7 +182,10 @@ fn the_gradient_matches_finite_differences() {
                 };
                 let (up, down, _) = (loss_after(1e-6), loss_after(-2e-6), loss_after(1e-6));
                 let expected = (up - down) / 2e-6;
-                assert!((f64::from(slope) - expected).abs() < 2e-5, "{name}[{index}]: {slope} and {expected}");
+                assert!(
+                    (f64::from(slope) - expected).abs() < 2e-5,
+                    "{name}[{index}]: {slope} and {expected}"
+                );
             }
         }
     }
@@ -170,21 +195,25 @@ fn the_gradient_matches_finite_differences() {
 fn a_row_gets_the_same_bits_in_any_batch() {
     for memory in [0, 20] {
         let ppo = ppo(&[40, 64], ActionSpace::Discrete(3), memory);
-        let (samples, parameters) = (random_samples(&ppo, 37, 1), ppo.import(&random_tensors(&ppo)).unwrap());
+        let (samples, parameters) =
+            (random_samples(&ppo, 37, 1), ppo.import(&random_tensors(&ppo)).unwrap());
         let columns = |from: usize, to: usize| -> Vec<f32> {
             samples.rows.chunks(samples.stride).flat_map(|row| row[from..to].to_vec()).collect()
         };
         let width = ppo.shape.width;
         let (features, masks) = (columns(0, width), columns(width, width + 3));
         let act = |first: usize, rows: usize| {
-            let [mut actions, mut odds, mut kept] = [1, 3, memory].map(|width| vec![0.0; rows * width]);
+            let [mut actions, mut odds, mut kept] =
+                [1, 3, memory].map(|width| vec![0.0; rows * width]);
             let features = &features[first * width..][..rows * width];
             let view = View { rows, features, masks: &masks[first * 3..][..rows * 3] };
-            let out = Decisions { actions: &mut actions, probabilities: &mut odds, memory: &mut kept };
+            let out =
+                Decisions { actions: &mut actions, probabilities: &mut odds, memory: &mut kept };
             ppo.act(&parameters, view, Choice::Greedy, out);
             (odds, kept)
         };
-        let (together, (odds, kept)) = (act(0, 74), (0..74).map(|row| act(row, 1)).unzip::<_, _, Vec<_>, Vec<_>>());
+        let (together, (odds, kept)) =
+            (act(0, 74), (0..74).map(|row| act(row, 1)).unzip::<_, _, Vec<_>, Vec<_>>());
         assert_eq!(together, (odds.concat(), kept.concat()));
         assert!(together.0.iter().zip(&masks).all(|(&odds, &mask)| (odds > 0.0) == (mask == 1.0)));
     }
