@@ -7,6 +7,7 @@ PYTHON has what the checkout of EPyMARL needs, and mpe2.
 
 import importlib
 import itertools
+import json
 import os
 import re
 import subprocess
@@ -148,7 +149,10 @@ def peer_run(python: str, checkout: str, seed: int) -> tuple[float, float]:
             seconds = time.perf_counter() - started if re.search(r"t_env: \d+ /", line) else seconds
     if process.returncode:
         sys.exit("".join(lines))
-    return float(re.findall(r"test_return_mean:\s+(\S+)", "".join(lines))[-1]), seconds
+    # What it prints is a mean over several tests.
+    records = Path(checkout).glob("results/sacred/**/metrics.json")
+    latest = json.loads(max(records, key=os.path.getmtime).read_text())
+    return latest["test_return_mean"]["values"][-1], seconds
 
 
 def seconds_to(result: Run, level: float) -> float:

@@ -64,18 +64,18 @@ def span(low: float | None, high: float | None) -> tuple[float, float]:
 
 def draw(
     action: Action, outputs: Vector, mask: Vector | None, chance: np.random.Generator | None
-) -> Vector:
+) -> list[float]:
     """The likeliest action if there is no `chance`."""
     if action["bounds"]:
         means, spreads = outputs.reshape(2, -1)
         if chance:
             deviations = np.exp(2.5 * np.tanh(0.4 * spreads + 0.62) - 2)
-            means = means + deviations * chance.standard_normal(len(means), np.float32)
+            means = (means + deviations * chance.standard_normal(len(means))).astype(np.float32)
         centres, halves = np.array([span(*ends) for ends in action["bounds"]]).T
         lows, highs = np.array(action["bounds"], float).T
-        return np.asarray(np.fmin(np.fmax(centres + halves * means, lows), highs), np.float32)
+        return list(np.fmin(np.fmax(centres + halves * means, lows), highs))
     scores = outputs + chance.gumbel(size=len(outputs)) if chance else outputs
     if mask is not None:
         scores = np.where(mask != 0, scores, -np.inf)
     parts = np.split(scores, np.cumsum(action["levels"][:-1], dtype=int))
-    return np.array([part.argmax() for part in parts], np.float32)
+    return [float(part.argmax()) for part in parts]

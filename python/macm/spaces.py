@@ -41,7 +41,7 @@ class Seat(TypedDict):
     presence: int | None
     mask: list[int] | None
     action: Action
-    action_columns: list[int]
+    action_column: int
 
 
 def read(leaves: Sequence[Leaf], observation: Any, row: NDArray[np.float32]) -> None:
@@ -50,7 +50,8 @@ def read(leaves: Sequence[Leaf], observation: Any, row: NDArray[np.float32]) -> 
         part, at, width = observation, leaf["column"], leaf["width"]
         for key in leaf["path"]:
             part = part[key]
-        part = np.asarray(part).ravel()
+        if type(part) is not np.ndarray or part.ndim != 1:
+            part = np.ravel(part)
         if part.size != width:
             place = "".join(f"[{key!r}]" for key in leaf["path"])
             raise ValueError(f"observation{place} has {part.size} numbers, and its space {width}")
@@ -68,12 +69,13 @@ def mask(observation: Any, info: Any) -> NDArray[Any] | None:
     return None
 
 
-def action(layout: Action, numbers: NDArray[np.float32]) -> Any:
-    """An action as its space holds it."""
+def action(layout: Action, numbers: Sequence[float], first: int = 0) -> Any:
+    """The action that starts at `first` of `numbers`, as its space holds it."""
     if layout["shape"] is None:
-        return int(numbers[0]) + layout["starts"][0]
-    values = numbers + np.array(layout["starts"]) if layout["levels"] else numbers
-    return values.astype(layout["dtype"]).reshape(layout["shape"])
+        return int(numbers[first]) + layout["starts"][0]
+    own = numbers[first : first + len(layout["levels"] or layout["bounds"])]
+    values = np.add(own, layout["starts"]) if layout["levels"] else own
+    return np.array(values, layout["dtype"]).reshape(layout["shape"])
 
 
 def show(seat: Seat, observation: Any, info: Any, row: NDArray[np.float32]) -> None:

@@ -6,6 +6,7 @@ use std::{
 };
 
 use macm_envs::{Error, Result};
+use tempfile::TempDir;
 
 use super::Secret;
 
@@ -26,6 +27,8 @@ pub(crate) struct Children {
     threads: usize,
     secret: Secret,
     slots: Vec<Slot>,
+    /// For their temporary files, which they leave behind when they are killed.
+    scratch: Option<TempDir>,
 }
 
 impl Children {
@@ -41,7 +44,8 @@ impl Children {
         address: SocketAddr,
         secret: Secret,
     ) -> Result<Self> {
-        let mut children = Self { address, threads, secret, slots: Vec::new() };
+        let scratch = TempDir::with_prefix("macm-").ok();
+        let mut children = Self { address, threads, secret, slots: Vec::new(), scratch };
         for number in 1..=count {
             let name = format!("worker-{number}");
             let child = Some(children.spawn(&name)?);
@@ -57,6 +61,7 @@ impl Children {
                 .args(["--join", &self.address.to_string(), "--threads", &self.threads.to_string()])
                 .env("MACM_SECRET", &self.secret.0)
                 .env_remove("MACM_SECRET_FILE")
+                .envs(self.scratch.iter().map(|folder| ("TMPDIR", folder.path())))
                 .stdin(Stdio::piped())
                 .stdout(Stdio::null())
                 .spawn()

@@ -10,7 +10,7 @@ mod sumo;
 mod world;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -38,7 +38,7 @@ struct Hosts {
     python: PathBuf,
     modules: &'static [Module],
     /// Their working directory, from which they also import.
-    folder: PathBuf,
+    folder: Option<PathBuf>,
     timeout: Duration,
     idle: Mutex<Vec<Host>>,
 }
@@ -56,7 +56,7 @@ impl Hosts {
         Ok(Self {
             python: std::env::var_os("MACM_PYTHON").map_or(python, PathBuf::from),
             modules,
-            folder: std::env::temp_dir(),
+            folder: None,
             timeout: Duration::from_secs_f64(timeout),
             idle: Mutex::default(),
         })
@@ -66,7 +66,7 @@ impl Hosts {
     fn engage(&self, request: Request, mut body: Value) -> Result<Host> {
         let idle = self.idle.lock().expect("no holder panics").pop();
         let mut host = idle.map_or_else(|| Host::start(&self.python, self.modules), Ok)?;
-        body["folder"] = self.folder.to_string_lossy().into();
+        body["folder"] = self.folder.as_deref().map(Path::to_string_lossy).into();
         host.send(request, body.to_string().as_bytes(), PATIENCE_AT_START * self.timeout);
         Ok(host)
     }

@@ -16,7 +16,7 @@ use super::{Hosts, Venue, process::modules, world::HostedWorld};
 
 /// Nothing is known of the scale of the observations, nor of how far ahead a critic must see.
 const DEFAULTS: &str = "
-run = { steps = 1_000_000, rollout = 128 }
+run = { steps = 1_000_000, replicas = 32, rollout = 64 }
 eval = { episodes = 100, actions = 'sampled' }
 
 [learner.ppo]
@@ -82,13 +82,10 @@ pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>>
     within("horizon", config.horizon, 1..=MAX_HORIZON)?;
     let capacity = config.replicas_per_process.unwrap_or(usize::MAX);
     require(capacity > 0, "replicas_per_process", "must be at least 1")?;
-    hosts.folder = settings.locate("folder", config.folder.as_deref().unwrap_or("."))?;
-    require(
-        hosts.folder.is_dir(),
-        "folder",
-        format!("{} is not a folder", hosts.folder.display()),
-    )?;
+    let folder = settings.locate("folder", config.folder.as_deref().unwrap_or("."))?;
+    require(folder.is_dir(), "folder", format!("{} is not a folder", folder.display()))?;
 
+    hosts.folder = Some(folder.clone());
     let description = hosts.describe("make", &config)?;
     let mut config = description.complete(&config)?;
     let files = config.files.as_deref().unwrap_or_default();
@@ -96,7 +93,7 @@ pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>>
         let is_inside =
             Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
         require(is_inside, "files", format!("{name} must be a path within the folder"))?;
-        settings.keep_file("files", &hosts.folder.join(name), name)?;
+        settings.keep_file("files", &folder.join(name), name)?;
     }
     config.folder = Some(if files.is_empty() { "." } else { Settings::KEPT }.into());
     settings.keep(&config)?;

@@ -1,17 +1,21 @@
 //! A town in SUMO, with an agent at each signal, and the controllers that a team is compared with.
 
 use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use macm_envs::{
-    Background, Baseline, Batch, Controller, Environment, Problem, Result, Settings, Spec, World,
-    require, within,
+    Background, Baseline, Batch, Controller, Environment, Error, Problem, Result, Settings, Spec,
+    World, require, within,
 };
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
-use super::{Hosts, Venue, process::modules, world::HostedWorld};
+use super::{Description, Hosts, Venue, process::modules, world::HostedWorld};
 
 /// By default a team trains for so many simulated seconds.
 const BUDGET: f64 = 100.0 * 3600.0;
@@ -137,6 +141,34 @@ fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// The scenario as a folder that stands alone.
+#[derive(Deserialize)]
+struct Portable {
+    /// It names `files` by their keys.
+    configuration: String,
+    files: BTreeMap<String, PathBuf>,
+}
+
+/// Has the run keep the scenario, and the files that `config` puts in place of the scenario's. What the host
+/// has found stays out of the settings, so that another `path` still brings its own.
+fn keep(settings: &mut Settings<'_>, mut config: Config, description: &Description) -> Result<()> {
+    let failure =
+        |cause: &dyn Display| Error::Failure(format!("cannot copy the scenario: {cause}"));
+    let Portable { configuration, mut files } =
+        Portable::deserialize(&description.layout).map_err(|cause| failure(&cause))?;
+    let rewritten =
+        NamedTempFile::new().and_then(|file| fs::write(&file, configuration).map(|()| file));
+    let rewritten = rewritten.map_err(|cause| failure(&cause))?;
+    for (key, path) in config.files() {
+        let own = file_name(path);
+        let name = if files.contains_key(&own) { format!("{}/{own}", files.len()) } else { own };
+        let original = std::mem::replace(path, Path::new(Settings::KEPT).join(&name));
+        files.insert(name, if key == "path" { rewritten.path().into() } else { original });
+    }
+    files.iter().try_for_each(|(name, path)| settings.keep_file("path", path, name))?;
+    settings.keep(&config)
+}
+
 pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>> {
     let modules = modules!(
         "description",
@@ -157,17 +189,8 @@ pub(super) fn build(settings: &mut Settings<'_>) -> Result<Arc<dyn Environment>>
         require(path.is_file(), key, format!("there is no file {}", path.display()))?;
     }
     let description = hosts.describe("path", &config)?;
+    keep(settings, config.clone(), &description)?;
     let config = description.complete(&config)?;
-
-    let (mut kept, mut names) = (config.clone(), Vec::new());
-    for (key, path) in kept.files() {
-        let own = file_name(path);
-        let name = if names.contains(&own) { format!("{}/{own}", names.len()) } else { own };
-        settings.keep_file(key, path, &name)?;
-        *path = Path::new(Settings::KEPT).join(&name);
-        names.push(name);
-    }
-    settings.keep(&kept)?;
     let steps =
         ((BUDGET / config.interval) as usize / (REPLICAS * ROLLOUT)).max(1) * REPLICAS * ROLLOUT;
     let defaults = format!(

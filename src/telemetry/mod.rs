@@ -135,7 +135,7 @@ fn record_coordination(run: &Subject, status: &Status) {
 fn record_cluster(run: &Subject, status: &Status) {
     run.counter(
         "macm_recoveries_total",
-        "Returns to a snapshot after a fault.",
+        "Faults that the run has recovered from.",
         status.recoveries() as u64,
     );
     run.counter("macm_resumes_total", "Starts from a checkpoint.", status.resumes as u64);

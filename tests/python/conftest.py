@@ -24,7 +24,7 @@ class Sandbox:
     def topology(self, make, lines="", steps=12_000):
         (self.path / "own.toml").write_text(
             f"[env]\nname = 'pettingzoo'\nmake = '{make}'\n{lines}\n"
-            f"[run]\nsteps = {steps}\nrollout = 16\n[eval]\npoints = 1\nbaselines = false\n"
+            f"[run]\nsteps = {steps}\nreplicas = 16\nrollout = 16\n[eval]\npoints = 1\nbaselines = false\n"
         )
 
     def command(self, line):

@@ -63,6 +63,8 @@ def town(tmp_path_factory):
         )
     (folder / "run/town.add.xml").write_text(
         '<additional><busStop id="stop" lane="a-b_1" startPos="50" endPos="80"/>'
+        f'<WAUT id="day" startProg="0"><wautSwitch time="{BEGIN + 101}" to="0"/></WAUT>'
+        '<wautJunction wautID="day" junctionID="d"/>'
         '<inductionLoop id="loop" lane="a-b_1" pos="9" period="60" file="counts.xml"/></additional>'
     )
     (folder / "run/town.sumocfg").write_text(
@@ -166,6 +168,13 @@ def test_a_run_keeps_the_rules_and_its_own_files(city, town):
     assert baselines["programme"]["measures"]["delay"] == pytest.approx(np.mean(delays), rel=1e-5)
     assert 'stroke="#c3cad1"' in (city.path / "out/plots/influence.svg").read_text()
 
+    other = (city.path / "town/run/town.sumocfg").read_text().replace("town.rou", "quiet.rou")
+    (city.path / "town/run/quiet.sumocfg").write_text(other)
+    quiet = city.json(
+        "eval out eval.baselines=false env.path=town/run/quiet.sumocfg env.other_demands=[]"
+    )
+    assert quiet["mean_return"] == quiet["scenarios"][0]["test"]["mean_return"]
+
     shutil.rmtree(city.path / "town")
     test = city.json("eval out eval.baselines=false")
     assert test["delay"] == summary["test"]["delay"]
@@ -176,10 +185,9 @@ def test_a_run_keeps_the_rules_and_its_own_files(city, town):
 def test_a_town_without_an_end_runs_for_an_hour_and_resumes_exactly(city):
     line = "run city.toml run.replicas=2 run.rollout=20 eval.episodes=2 eval.baselines=false learner.anneal_learning_rate=false env.signals=['a','d'] env.demand=0.2"
     city.json(f"{line} run.steps=40 --out short")
-    assert (
-        f"begin = {BEGIN}.0\nend = {BEGIN + 3600}.0"
-        in (city.path / "short/topology.toml").read_text()
-    )
+    settings = defaultdict(lambda: None, path=str(city.path / "short/inputs/env/town.sumocfg"))
+    found = sumo.scenario.fill_in(settings)
+    assert (found["begin"], found["end"]) == (BEGIN, BEGIN + 3600)
     shutil.copytree(city.path / "short", city.path / "copy")
     prints = [
         city.json(f"resume {own} run.steps=120")["fingerprint"]
@@ -205,7 +213,7 @@ def test_a_stuck_policy_breaks_no_rule(town, tmp_path, stage):
     row = np.zeros(world.width + len(world.agents) + 2 * len(world.measures) + 1, np.float32)
     replica.reset(1, row)
     while not row[-1]:
-        replica.step(np.full(3, stage, np.float32), row)
+        replica.step([stage] * 3, row)
     assert check_log(next(tmp_path.glob("*/signals.xml")), town, 150) > 20
 
 

@@ -32,13 +32,16 @@ class Gymnasium:
         self.agents = self.possible_agents
         self.observation_space = self.each(env.observation_space).__getitem__
         self.action_space = self.each(env.action_space).__getitem__
+        self.nobody = dict.fromkeys(self.agents, False)
 
     def each(self, values: Any) -> dict[str, Any]:
-        return dict(zip(self.agents, values if self.is_team else [values]))
+        return dict(zip(self.agents, values)) if self.is_team else {"agent": values}
 
     def all(self, value: Any) -> dict[str, Any]:
         """A value for each agent, whether they have one each or one between them."""
-        is_each = isinstance(value, list | tuple) or np.ndim(value) > 0
+        if value is False:
+            return self.nobody
+        is_each = isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
         return dict(zip(self.agents, value)) if is_each else dict.fromkeys(self.agents, value)
 
     def reset(self, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -38,7 +38,7 @@ def add_agent(
         presence=None,
         mask=None,
         action=action,
-        action_columns=[first, first + len(agent.levels) + len(agent.bounds)],
+        action_column=first,
     )
     if agent.levels and (settings["info_masks"] or spaces.MASK in getattr(space, "spaces", ())):
         seat["mask"] = [world.width, world.width + sum(agent.levels)]
@@ -151,11 +151,11 @@ class Replica:
             raise Refusal("copied_reward", cause)
         row[self.team_reward] = sum(paid)
 
-    def step(self, actions: Row, row: Row) -> None:
+    def step(self, actions: list[float], row: Row) -> None:
         joint = {}
         for agent in self.acting:
             seat = self.seats[agent]
-            joint[agent] = spaces.action(seat["action"], actions[slice(*seat["action_columns"])])
+            joint[agent] = spaces.action(seat["action"], actions, seat["action_column"])
         observations, rewards, terminated, truncated, infos = self.env.step(joint)
         shown = staying = making.staying(self.env, terminated, truncated)
         if not staying:

@@ -59,7 +59,7 @@ def random_action(layout: spaces.Action, mask: Any, chance: np.random.Generator)
         allowed = np.flatnonzero([] if mask is None else mask[first : first + count])
         drawn.append(float(chance.choice(allowed if len(allowed) else np.arange(count))))
         first += count
-    return spaces.action(layout, np.array(drawn, np.float32))
+    return spaces.action(layout, drawn)
 
 
 def play(env: Any, actions: dict[Any, spaces.Action], seconds: float) -> Findings:

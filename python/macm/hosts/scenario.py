@@ -2,10 +2,11 @@
 
 import gzip
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 from xml.etree import ElementTree
 
 from .serving import Refusal
@@ -61,13 +62,35 @@ def first_departure(routes: list[str]) -> float:
     return min(firsts, default=0.0)
 
 
+def listed(options: dict[str, str], key: str, folder: Path) -> list[str]:
+    """The files that the configuration gives for one of INPUTS."""
+    text = next((options[name] for name in INPUTS[key] if name in options), "")
+    names = (unquote(own.strip()).replace("\\", "/") for own in re.split("[,;]", text))
+    return [str(folder / name) for name in names if name]
+
+
+def portable(settings: Any) -> dict[str, Any]:
+    """The configuration for a folder that holds copies of its files, and those by their names there."""
+    options, folder = configuration(settings["path"]), Path(settings["path"]).parent
+    files: dict[str, str] = {}
+    for key, synonyms in INPUTS.items():
+        names = []
+        for path in listed(options, key, folder) if settings[key] is None else ():
+            name = Path(path).name
+            names.append(f"{len(files)}-{name}" if name in files else name)
+            files[names[-1]] = path
+        options = {name: value for name, value in options.items() if name not in synonyms}
+        options[synonyms[0]] = ",".join(map(quote, names))
+    root = ElementTree.Element("configuration")
+    root.extend(ElementTree.Element(name, value=value) for name, value in options.items() if value)
+    ElementTree.indent(root)
+    return {"configuration": ElementTree.tostring(root, "unicode"), "files": files}
+
+
 def fill_in(settings: Any) -> dict[str, Any]:
     """The settings that were left out, from the configuration."""
     options, folder = configuration(settings["path"]), Path(settings["path"]).parent
-    found: dict[str, Any] = {}
-    for key, names in INPUTS.items():
-        listed = next((options[name] for name in names if name in options), "")
-        found[key] = [str(folder / own.strip()) for own in listed.split(",") if own.strip()]
+    found: dict[str, Any] = {key: listed(options, key, folder) for key in INPUTS}
     if not found["network"] and not settings["network"]:
         raise Refusal("path", f"{settings['path']} names no net-file, so it is not a .sumocfg")
     found["network"] = next(iter(found["network"]), None)
@@ -86,13 +109,16 @@ def fill_in(settings: Any) -> dict[str, Any]:
     return found
 
 
-def silenced(path: str, copy: Path) -> str:
-    """A copy of an additional file whose detectors write nothing."""
+def silenced(path: str, copy: Path, taken: Container[str]) -> str:
+    """A copy of an additional file whose detectors write nothing, and whose timetables of programmes
+    leave out the signals that are `taken`."""
     root, *others = elements(path, "additional")
     for element in others:
         for key in {"file", "dest", "output"} & set(element.attrib):
             if WRITERS.fullmatch(element.tag):
                 element.set(key, "NUL")
+        if element.tag == "wautJunction" and element.get("junctionID", "") in taken:
+            root.remove(element)
         if element.tag == "include":
             raise Refusal("additional", f"{path} includes another file; list that one here instead")
     ElementTree.ElementTree(root).write(copy)
@@ -106,8 +132,8 @@ def write_additional(path: Path, items: list[ElementTree.Element]) -> str:
     return str(path)
 
 
-def command(settings: Any, scratch: Path, more: list[str]) -> list[str]:
-    """SUMO's arguments, with `more` additional files."""
+def command(settings: Any, scratch: Path, more: list[str], taken: Container[str]) -> list[str]:
+    """SUMO's arguments, with `more` additional files, and the signals that are `taken` over."""
     given, folder = configuration(settings["path"]), Path(settings["path"]).parent
     replaced = {name for names in INPUTS.values() for name in names}
     options = {
@@ -116,7 +142,7 @@ def command(settings: Any, scratch: Path, more: list[str]) -> list[str]:
         if name not in replaced and not OWN_OPTIONS.fullmatch(name)
     }
     copies = enumerate(settings["additional"])
-    additional = [silenced(path, scratch / f"{number}.add.xml") for number, path in copies]
+    additional = [silenced(path, scratch / f"{number}.add.xml", taken) for number, path in copies]
     options |= {
         "net-file": settings["network"],
         "route-files": ",".join(settings["routes"]),

@@ -34,7 +34,7 @@ class Replica(Protocol):
     a weight for each measure, and the ending."""
 
     def reset(self, seed: int, row: Row) -> None: ...
-    def step(self, actions: Row, row: Row) -> None: ...
+    def step(self, actions: list[float], row: Row) -> None: ...
     def close(self) -> None: ...
 
 
@@ -63,8 +63,8 @@ class Server:
         self.width = 0
         self.is_settled = False
 
-    def settle(self, folder: str) -> None:
-        if not self.is_settled:
+    def settle(self, folder: str | None) -> None:
+        if folder and not self.is_settled:
             os.chdir(folder)
             sys.path.insert(0, folder)
         self.is_settled = True
@@ -92,7 +92,7 @@ class Server:
             for slot, seed, row in zip(slots, rest.tolist(), rows):
                 self.replicas[slot].reset(seed, row)
         else:
-            joint = rest.view(np.float32).reshape(len(slots), -1)
+            joint = rest.view(np.float32).reshape(len(slots), -1).tolist()
             for slot, actions, row in zip(slots, joint, rows):
                 self.replicas[slot].step(actions, row)
         return rows.tobytes()

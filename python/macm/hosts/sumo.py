@@ -32,7 +32,7 @@ def start(command: list[str]) -> None:
 
 def survey(settings: Any, scratch: Path) -> list[town.Junction]:
     """Leaves SUMO running."""
-    start(scenario.command(settings, scratch, []))
+    start(scenario.command(settings, scratch, [], ()))
     step = libsumo.simulation.getDeltaT()
     if abs(math.remainder(settings["interval"], step)) > 1e-6:
         raise Refusal("interval", f"must be a multiple of the step length, {step:g} s")
@@ -45,12 +45,14 @@ def approaches(junctions: list[town.Junction]) -> list[tuple[str, str]]:
 
 
 def describe(settings: Any, _: float) -> Description:
-    found = scenario.fill_in(settings)
+    found, layout = scenario.fill_in(settings), scenario.portable(settings)
     settings = settings | found
     steps = (settings["end"] - settings["begin"]) / settings["interval"]
     if steps <= 0:
         raise Refusal("end", f"must be after the begin, {settings['begin']:g} s")
-    world = Description(math.ceil(steps), found=found, packages=versions({"libsumo"}))
+    world = Description(
+        math.ceil(steps), found=found, layout=layout, packages=versions({"libsumo"})
+    )
     with tempfile.TemporaryDirectory() as scratch:
         junctions = survey(settings, Path(scratch))
     ends = town.entrances(junctions)
@@ -137,7 +139,8 @@ class Replica:
                 for own in self.junctions
             ]
         more = [scenario.write_additional(self.scratch / "own.add.xml", items)]
-        command = scenario.command(settings, self.scratch, more)
+        taken = {own.name for own in self.junctions if settings["control"] != "programme"}
+        command = scenario.command(settings, self.scratch, more, taken)
         start([*command, f"--seed={seed % 2**31}", *scenario.Trips.options(self.trips)])
         self.now, self.sensors = settings["begin"], Sensors(self.junctions, self.interval)
         self.signals = [Signal(own.programme, self.now) for own in self.junctions]
@@ -163,10 +166,10 @@ class Replica:
         self.totals += lost
         return len(numbers)
 
-    def step(self, actions: Row, row: Row) -> None:
+    def step(self, actions: list[float], row: Row) -> None:
         end = min(self.now + self.interval, self.settings["end"])
         if self.settings["control"] == "agents":
-            for own, signal, choice in zip(self.junctions, self.signals, actions.tolist()):
+            for own, signal, choice in zip(self.junctions, self.signals, actions):
                 self.due += [
                     (time, own.name, state) for time, state in signal.ask(int(choice), self.now)
                 ]
