@@ -1,4 +1,4 @@
-"""Time and memory per agent as teams grow, on all cores, with the default network."""
+"""Time and memory per agent as teams grow, on all cores, with the default network and no causal model."""
 
 from harness import Targets, run
 
@@ -21,7 +21,7 @@ def main() -> None:
     targets, figures = Targets(), {}
     for topology, size, steps in CASES:
         settings = f"{size} run.steps={steps} eval.points=1 eval.episodes=2 eval.baselines=false"
-        result = run(topology, 1, settings)
+        result = run(topology, 1, f"{settings} model.rows=0")
         agents, seconds = result.summary["agents"], result.summary["wall_seconds"]
         cost = 1e9 * seconds / (agents * result.summary["env_steps"])
         figures[topology, agents] = cost, result.peak_megabytes

@@ -27,6 +27,7 @@ def main() -> None:
             "--out",
             out,
             "--set=run.steps=1e8",
+            "--set=model.rows=0",
         ]
         with subprocess.Popen([*command, "--set=eval.points=2000"]) as run:
             for second in range(1, 60 * MINUTES + 1):

@@ -11,6 +11,7 @@ mod cli;
 mod cluster;
 mod comparison;
 mod digest;
+mod earnings;
 mod evaluation;
 mod figures;
 #[cfg(unix)]

@@ -4,62 +4,17 @@ use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use macm_agents::{Cadence, Experience, Transition, View, credit::Ear, model::Atlas};
-use macm_envs::{Batch, Ending, Key, Result, Reward, Spec, Tally, Tape, World, codec};
+use macm_envs::{Batch, Ending, Key, Result, Reward, Tally, Tape, World, codec};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     acting::{Policies, Team, for_each_agent, latest, latest_view, recall, subscriptions},
+    earnings::{Harvest, Running, add_tallies},
     plan::Plan,
     protocol::Orders,
 };
 
 const SNAPSHOT_VERSION: u8 = 1;
-
-/// The return of an episode so far.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Running {
-    pub(crate) sum: f64,
-    /// The weight of the next reward, and the sum of those before it.
-    discount: f64,
-    elapsed: f64,
-    age: usize,
-}
-
-impl Running {
-    pub(crate) const START: Self = Self { sum: 0.0, discount: 1.0, elapsed: 0.0, age: 0 };
-
-    pub(crate) fn add(&mut self, spec: &Spec, rewards: &[f32]) {
-        self.sum += self.discount * rewards.iter().copied().map(f64::from).sum::<f64>();
-        self.elapsed += self.discount;
-        self.age += 1;
-        self.discount *= spec.discount.unwrap_or(1.0);
-    }
-
-    /// The share of a full episode's weight that has passed.
-    fn share(self, spec: &Spec) -> f64 {
-        match spec.discount.filter(|&discount| discount < 1.0) {
-            Some(discount) => {
-                self.elapsed * (1.0 - discount) / (1.0 - discount.powf(spec.horizon as f64))
-            }
-            None => self.elapsed / spec.horizon as f64,
-        }
-    }
-}
-
-/// What a rollout earned. The tallies of all shards add up to the whole run's.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Harvest {
-    /// The returns of the episodes that ended.
-    pub(crate) finished: Tally,
-    /// The returns of the others so far, each weighed by the share of its episode that has passed.
-    pub(crate) unfinished: Tally,
-    /// One for each of the world's measures.
-    pub(crate) measures: Vec<Tally>,
-}
-
-pub(crate) fn add_tallies(sums: &mut [Tally], tallies: &[Tally]) {
-    sums.iter_mut().zip(tallies).for_each(|(sum, &tally)| *sum += tally);
-}
 
 #[derive(Serialize, Deserialize)]
 struct Snapshot {
@@ -324,8 +279,7 @@ impl Rollout {
         let is_heir = self.agents.contains(&agents.start);
         for (replica, theirs) in replicas.clone().zip(returns) {
             if let Some(ours) = self.returns.get_mut(replica.wrapping_sub(self.replicas.start)) {
-                *ours =
-                    Running { sum: ours.sum + if is_heir { theirs.sum } else { 0.0 }, ..theirs };
+                (*ours, ours.sum) = (theirs, ours.sum + if is_heir { theirs.sum } else { 0.0 });
             }
         }
         for (agent, theirs) in

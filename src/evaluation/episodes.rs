@@ -16,8 +16,8 @@ use super::Actions;
 use crate::{
     Columns,
     acting::Team,
+    earnings::{Running, add_tallies},
     plan::Plan,
-    rollout::{Running, add_tallies},
 };
 
 /// Who acts.

@@ -12,9 +12,9 @@ use super::{
 use crate::{
     Evaluation,
     acting::{Policies, Team},
+    earnings::Harvest,
     evaluation::{Episodes, test_team},
     plan::Plan,
-    rollout::Harvest,
 };
 
 enum Stage {

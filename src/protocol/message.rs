@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Knowledge, Orders, Parts, Snapshot};
 use crate::{
-    Columns, Evaluation, Outcome, acting::Policies, digest::Digest, plan::Plan, rollout::Harvest,
+    Columns, Evaluation, Outcome, acting::Policies, digest::Digest, earnings::Harvest, plan::Plan,
 };
 
 /// The name of an actor, which says nothing of where it lives.

@@ -12,8 +12,8 @@ use super::message::InfluenceLists;
 use crate::{
     Columns,
     digest::Digest,
+    earnings::{Harvest, add_tallies},
     plan::Plan,
-    rollout::{Harvest, add_tallies},
 };
 
 #[derive(Serialize, Deserialize)]

@@ -136,6 +136,16 @@ def test_bad_settings_are_named(sandbox, make, line, message):
     assert not (sandbox.path / "runs").exists()
 
 
+@pytest.mark.parametrize("name", ["mpe-spread", "mpe-speaker", "foraging"])
+def test_a_bundled_topology_runs_and_repeats(sandbox, name):
+    line = f"run {EXAMPLE}/../../topologies/{name}.toml run.steps=2000 eval.episodes=4 --out out"
+    summary = sandbox.json(line)
+    assert sandbox.json("eval out") == summary["test"]
+    assert (
+        sandbox.json("run out/topology.toml --threads 1")["fingerprint"] == summary["fingerprint"]
+    )
+
+
 def test_the_example_of_the_guide(sandbox):
     summary = sandbox.json(f"run {EXAMPLE}/commons.toml --out out")
 

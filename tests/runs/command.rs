@@ -17,7 +17,11 @@ fn every_bundled_topology_runs_and_its_stored_team_tests_the_same() {
     let paths = fs::read_dir(TOPOLOGIES)
         .unwrap()
         .map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let names: Vec<String> = paths.filter(|name| name.ends_with(".toml")).collect();
+    // `tests/python` has the others.
+    let is_built_in =
+        |name: &String| !sandbox.read(&format!("{TOPOLOGIES}/{name}")).contains("pettingzoo");
+    let names: Vec<String> =
+        paths.filter(|name| name.ends_with(".toml")).filter(is_built_in).collect();
     assert!(names.len() >= 8);
     for name in names {
         let smaller = if name == "traffic-city.toml" { "env.rows=2" } else { "" };

@@ -161,9 +161,9 @@ fn a_fault_that_repeats_or_a_nan_reward_ends_the_run_with_its_cause() {
 #[test]
 fn a_learner_refuses_actions_that_it_cannot_take() {
     let mut world = odd(|reward| reward);
-    world.spec.agents[1].action = ActionSpace::Continuous(vec![(0.0, 1.0)]);
+    world.spec.agents[1].action = ActionSpace::Subset { items: 1, at_most: 1 };
     let error = train(&Sandbox::new(), "run", Simulated::environment(world), "").unwrap_err();
-    assert!(error.to_string().contains("learner.algorithm: needs discrete actions"), "{error}");
+    assert!(error.to_string().contains("learner.algorithm: cannot choose subsets"), "{error}");
 }
 
 /// Offers only what a world in another process can: no snapshots, interventions or regions.

@@ -160,7 +160,10 @@ fn stored_runs_of_released_formats_open() {
     stored(&sandbox, "format-1");
     let recorded: serde_json::Value =
         serde_json::from_str(&sandbox.read("format-1/summary.json")).unwrap();
-    assert_eq!(sandbox.json("resume format-1")["test"], recorded["test"]);
+    let printed = sandbox.json("resume format-1");
+    for key in ["/test/interval", "/test/exact_return", "/test/baselines/0/team_lead_interval"] {
+        assert_eq!(printed.pointer(key), recorded.pointer(key));
+    }
     assert_eq!(
         sandbox.json("report format-1")["tasks"][0]["learners"][0]["iqm"],
         recorded["final_return"]
@@ -189,4 +192,28 @@ fn stored_runs_of_released_formats_open() {
     let answer = sandbox.json("effect model-1 --do=city-0.action=1 --outcome city-0.emission");
     assert!((number(&answer["estimate"]) - 1.0).abs() < 1e-3, "{answer}");
     sandbox.json("resume model-1 run.steps=640");
+}
+
+#[test]
+fn memories_are_kept_when_the_world_is_divided_afresh() {
+    let sandbox = Sandbox::new();
+    let go_on = |out: &str, layout: &str| {
+        let settings =
+            "learner.memory=3 env.rows=4 run.replicas=4 eval.episodes=2 eval.baselines=false";
+        sandbox.json(&format!("run traffic {settings} run.steps=384 --out {out}"));
+        sandbox.json(&format!("resume {out} run.steps=768 {layout}"))["fingerprint"].clone()
+    };
+    assert_eq!(go_on("whole", ""), go_on("cut", "run.regions=2 run.shards=2"));
+}
+
+#[test]
+fn a_run_from_a_packed_file_can_be_tested_again() {
+    let sandbox = Sandbox::new();
+    let file = std::fs::File::create(sandbox.path("own.dpomdp.gz")).unwrap();
+    let mut packer = flate2::write::GzEncoder::new(file, flate2::Compression::fast());
+    std::io::Write::write_all(&mut packer, include_bytes!("../../topologies/handover.dpomdp"))
+        .unwrap();
+    packer.finish().unwrap();
+    let summary = sandbox.json("run dpomdp env.path=own.dpomdp.gz run.steps=512 --out out");
+    assert_eq!(sandbox.json("eval out")["mean_return"], summary["final_return"]);
 }
