@@ -1,6 +1,6 @@
 """Users' own environments: what teams learn in them, and at what cost.
 
-Usage: environments.py learning | rate | peer PYTHON EPYMARL
+Usage: environments.py learning [CASE...] | rate | peer PYTHON EPYMARL
 
 PYTHON has what the checkout of EPyMARL needs, and mpe2.
 """
@@ -34,6 +34,8 @@ CASES = {
     "simple_speaker_listener": ("mpe-speaker", SHORT),
     "foraging": ("foraging", ""),
 }
+# A listener that heeds no message earns about −16.
+LEAST_RETURNS = {"foraging": 0.95, "simple_speaker_listener": -12}
 QUIET = "eval.points=1 eval.episodes=2 eval.baselines=false"
 EPISODES, BARE_SECONDS, PEER_STEPS, SMOOTHING = 300, 8, 50_000, 3
 
@@ -77,15 +79,17 @@ def learn(case: tuple[str, str], seed: int) -> tuple[float, float, float, float]
     return test["mean_return"], test["baselines"][0]["mean_return"], mean(loaded), off
 
 
-def learning(targets: Targets) -> None:
+def learning(targets: Targets, *names: str) -> None:
     with ProcessPoolExecutor() as pool:
         jobs = {
-            name: [pool.submit(learn, case, seed) for seed in SEEDS] for name, case in CASES.items()
+            name: [pool.submit(learn, case, seed) for seed in SEEDS]
+            for name, case in CASES.items()
+            if name in (names or CASES)
         }
         for name, own in jobs.items():
             team, random, loaded, off = zip(*(job.result() for job in own))
             targets.check(
-                min(team) >= 0.95 if name == "foraging" else min(team) > max(random),
+                min(team) >= LEAST_RETURNS.get(name, max(random)),
                 f"{name}: {spread(team, 3)}, and random play {spread(random, 3)}",
             )
             targets.check(

@@ -38,9 +38,11 @@ struct Config {
     args: toml::Table,
     /// Where modules are looked for first. By default, beside the topology.
     folder: Option<String>,
-    /// What the run keeps of that folder. This and the next three are found out if they are left out.
+    /// What the run keeps of that folder. This and the next four are found out if they are left out.
     files: Option<Vec<String>>,
     copied_reward: Option<bool>,
+    /// Whether critics see the global state.
+    state: Option<bool>,
     /// Whether infos hold action masks.
     info_masks: Option<bool>,
     info: Option<Vec<String>>,
@@ -49,9 +51,6 @@ struct Config {
     variables: BTreeMap<String, toml::Value>,
     #[serde(default)]
     shared: Vec<String>,
-    /// Whether critics see the global state.
-    #[serde(default)]
-    state: bool,
     #[serde(default = "default_horizon")]
     horizon: usize,
     replicas_per_process: Option<usize>,

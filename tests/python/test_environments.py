@@ -87,7 +87,7 @@ def test_a_cue_is_remembered_within_its_episode_alone(sandbox):
 
 
 def test_a_copied_reward_counts_once_and_infos_become_columns(sandbox):
-    summary = sandbox.train("games:Together", f"{GREEDY} env.state=true")
+    summary = sandbox.train("games:Together", GREEDY)
     assert summary["final_return"] == 4
     assert (summary["test"]["info_age"], summary["test"]["info_=cell"]) == (2.5, 2.5)
     columns = [name for name in sandbox.rows("out/progress.csv")[0] if name.startswith("info")]

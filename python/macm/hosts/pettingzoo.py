@@ -11,6 +11,8 @@ from . import layouts, making, naming, probing
 from .description import Agent, Description, Variable
 from .serving import TERMINATED, TRUNCATED, Refusal, Row, Server, versions
 
+SMALL_STATE = 512
+
 
 def place(leaves: list[spaces.Leaf], column: int) -> list[spaces.Leaf]:
     for leaf in leaves:
@@ -49,15 +51,25 @@ def add_agent(
     return seat
 
 
-def add_state(world: Description, env: Any) -> list[spaces.Leaf]:
+def state_leaves(env: Any) -> list[spaces.Leaf]:
     try:
         state = env.state()
     except (AttributeError, NotImplementedError):
         raise Refusal("state", "this environment has no `state()`") from None
     plain = spaces.Leaf(path=[], column=0, width=int(np.size(state)), levels=[], starts=[])
     has_space = hasattr(env, "state_space")
-    leaves = list(layouts.leaves(env.state_space, "the state")) if has_space else [plain]
-    place(leaves, world.width)
+    return list(layouts.leaves(env.state_space, "the state")) if has_space else [plain]
+
+
+def has_small_state(env: Any) -> bool:
+    try:
+        return sum(sum(own["levels"]) or own["width"] for own in state_leaves(env)) <= SMALL_STATE
+    except Refusal:
+        return False
+
+
+def add_state(world: Description, env: Any) -> list[spaces.Leaf]:
+    leaves = place(state_leaves(env), world.width)
     for variable in naming.variables(leaves, None, "state", {}):
         variable.is_shared = True
         number = world.add(variable)
@@ -104,6 +116,10 @@ def describe(settings: Any, seconds: float) -> Description:
     world = Description(settings["horizon"], ends_early=True)
     world.found = {key: value for key, value in found.items() if settings[key] is None}
     settings = settings | world.found
+    if settings["state"] is None:
+        # What one agent sees cannot explain a team's reward.
+        is_needed = settings["copied_reward"] and has_small_state(env)
+        settings["state"] = world.found["state"] = is_needed
     seats = [add_agent(world, env, own, action, settings) for own, action in actions.items()]
     mark_shared(world, settings)
     state = add_state(world, env) if settings["state"] else []
