@@ -1,6 +1,6 @@
 //! The multi-agent causal model: each agent's local model, and the graph that joins them.
 //!
-//! All agents keep a [journal](journal) of the same steps, each with only what it sees itself. So a
+//! All agents keep a journal of the same steps, each with only what it sees itself. So a
 //! variable can be shared long after the fact, and only when someone needs it. From time to time the
 //! [`Merger`] opens a round, in which it tells owners what to share with whom. Each [`LocalModel`] then
 //! learns the mechanisms of its own variables, and answers with edges, but never with values.
