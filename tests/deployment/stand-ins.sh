@@ -39,7 +39,7 @@ RUN ln -sf gcc /usr/bin/cc
 END
 
 # In place of python:3.11-slim-bookworm, with the packages that the tests ask for.
-debian venv --include=python3-venv
+debian venv --include=python3-venv,libstdc++6
 python3 -m pip download --quiet --only-binary :all: --python-version 3.11 --dest "$work/wheels" pettingzoo
 docker build --quiet --tag macm-stand-in:python --file - "$work/wheels" <<END
 FROM macm-stand-in:venv

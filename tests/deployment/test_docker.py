@@ -111,10 +111,11 @@ def check_confinement(all_containers):
         assert all(own["HostIp"] == "127.0.0.1" for bound in ports for own in bound or [])
 
 
-def wait_for_data(prometheus, run):
+def wait_for_data(prometheus, run, *excused):
     # Agents in a world that is cut cannot subscribe.
+    allowed = {LISTENING, *excused}
     try:
-        wait_for("data in every panel", lambda: prometheus.empty_panels(run) == [LISTENING], 60)
+        wait_for("data in every panel", lambda: set(prometheus.empty_panels(run)) <= allowed, 60)
     finally:
         print("panels without data:", prometheus.empty_panels(run))
 
@@ -129,7 +130,8 @@ def test_compose_survives_a_killed_worker_and_a_restart(compose, checkout, undis
     compose("up --detach --no-recreate --scale worker=3")
     let_run(run, workers=3)
     wait_for("the new worker", lambda: prometheus.value("sum(macm_worker_joined)") == 3)
-    wait_for_data(prometheus, run.name)
+    # The first model comes only after 8,192 steps.
+    wait_for_data(prometheus, run.name, "The merged model")
 
     sh("docker", "kill", victim["Id"])
     let_run(run, workers=2)

@@ -91,7 +91,7 @@ def test_partitions_do_not_change_the_result(hosts, tmp_path, undisturbed):
 def disk(tmp_path):
     require(os.geteuid() == 0, "root, to mount a small disk")
     (path := tmp_path / "disk").mkdir()
-    sh("mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", path)
+    sh("mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", path)
     yield path
     sh("umount", "--lazy", path)
 
