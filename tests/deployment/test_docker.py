@@ -211,9 +211,9 @@ def test_an_image_with_python_trains_the_users_own_environment(compose, checkout
         MACM_RUNTIME_IMAGE="macm-stand-in:python",
         MACM_REQUIREMENTS="# as in a file\npettingzoo>=1.25",
         MACM_TOPOLOGY="examples/python/commons.toml",
-        MACM_OPTIONS="--set run.steps=30000 --workers 2",
+        MACM_OPTIONS="--workers 2",
     )
     run = checkout / "runs/commons-1"
     wait_for("the end", (run / "summary.json").exists)
-    assert json.loads((run / "summary.json").read_text())["final_return"] > 12
+    assert json.loads((run / "summary.json").read_text())["final_return"] > 14.5
     assert "pettingzoo" in json.loads((run / "packages.json").read_text())["packages"]
