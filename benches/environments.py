@@ -49,6 +49,8 @@ def make(topology: Path) -> Any:
 def loaded_returns(out: Path) -> list[float]:
     """Of the stored team, in the environment itself."""
     env, team, returns = make(out / "topology.toml"), package.load_team(out, seed=0), []
+    # A reward that is copied to every agent counts once.
+    is_copied = "copied_reward = true" in (out / "topology.toml").read_text()
     for seed in range(EPISODES):
         (seen, _), total, is_over = env.reset(seed=seed), 0.0, False
         team.reset()
@@ -61,8 +63,6 @@ def loaded_returns(out: Path) -> list[float]:
                     list(team.act(dict(zip(team.agents, seen))).values())
                 )
                 total, is_over = total + sum(rewards), any(ends)
-        # A reward that is copied to every agent counts once.
-        is_copied = "copied_reward = true" in (out / "topology.toml").read_text()
         returns.append(total / len(team.agents) if is_copied else total)
     return returns
 

@@ -42,7 +42,7 @@ fn seat(plan: &Plan, agent: usize) -> Value {
 
 pub(super) fn describe(plan: &Plan, ears: &[Ear]) -> Value {
     let (spec, topology) = (plan.spec(), &plan.topology);
-    let seats = topology.environment.problem().background().seats.as_deref();
+    let seats = topology.background().seats.as_deref();
     let seats: Vec<Value> =
         seats.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let agent = |(number, algorithm): (usize, &str)| {

@@ -35,6 +35,7 @@ class Description:
     agents: list[Agent] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)
     width: int = 0
+    action_width: int = 0
     has_team_reward: bool = False
     measures: list[str] = field(default_factory=list)
     # How many of the measures, at the end, are costs of the world's parts.

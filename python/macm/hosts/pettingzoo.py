@@ -24,7 +24,8 @@ def add_agent(
     world: Description, env: Any, key: Any, action: spaces.Action, settings: Any
 ) -> spaces.Seat:
     number, agent = len(world.agents), Agent(str(key), action["levels"], action["bounds"])
-    first = sum(len(own.levels) + len(own.bounds) for own in world.agents)
+    first = world.action_width
+    world.action_width += len(agent.levels) + len(agent.bounds)
     world.agents.append(agent)
     space = env.observation_space(key)
     leaves = place(list(layouts.leaves(space, agent.name)), world.width)
